@@ -1,0 +1,170 @@
+"""Measures a model, or a recipe by cross-validation, against people's ratings and choices."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..audience.coding import Raters
+from ..audience.head import AudienceHead
+from ..errors import InputError
+from ..files import PathLike
+from ..scorer import Progress, Scorer
+from .dataset import Dataset, Ratings, Sources, read_dataset
+from .metrics import Estimate, bootstrap, mean_estimate, plcc, srocc
+from .pairs import Pairs, sample_pairs
+from .raters import read_raters
+from .splits import given_folds, split_dataset
+from .trainer import Recipe, headless
+
+_FEWEST_EACH = 5  # ratings, for a rater's own correlation to count
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One source. Intervals come from resampling images, or raters for the per-rater means."""
+
+    source: Path
+    images: int
+    measures: dict[str, Estimate]
+
+
+def evaluate(
+    scorer: Scorer,
+    sources: Sources,
+    *,
+    raters: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> list[Evaluation]:
+    """An audience head scores each rater by their traits, from `raters` or their id."""
+    dataset = read_dataset(sources, columns=columns)
+    head = scorer.model.head
+    if not isinstance(head, AudienceHead):
+        return list(_evaluations(dataset, scorer.score(dataset.paths, progress), {}))
+    names = list(head.traits) if raters else [name for name in head.traits if name == "rater"]
+    people = [
+        read_raters(table.rater, dataset.name, raters, names, columns or {})
+        for table in dataset.ratings
+        if names
+    ]
+    features = dataset.features(scorer, progress)
+    personal = {
+        number: head.for_each(features, table.image, head.traits.codes(each), each.of_rows)
+        for number, (table, each) in enumerate(zip(dataset.ratings, people, strict=False))
+    }
+    return list(_evaluations(dataset, scorer.model.scores(features), personal))
+
+
+def cross_validate(
+    sources: Sources,
+    model: str | None = None,
+    recipe: str | None = None,
+    *,
+    hold_out: tuple[str, str] | None = None,
+    device: str | None = None,
+    store: PathLike | bool = True,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> list[Evaluation]:
+    """Trains once for each given fold, and measures the pooled predictions for unseen images.
+
+    With `hold_out`, a trait and a value, those raters are left out of training, and are the
+    only ones measured. The other arguments are those of `train`.
+    """
+    dataset = read_dataset(sources, columns=settings.get("columns"))
+    plan = Recipe.checked(dataset, recipe, **settings)
+    folds = given_folds(dataset)
+    taught, tested, people = dataset, dataset, plan.raters
+    if hold_out:
+        if people is None:
+            raise InputError("Holding out a trait's value needs an audience head and its raters.")
+        rows = people.having(*hold_out)[people.of_rows]
+        taught, taught_people = _only(dataset, people, ~rows)
+        tested, people = _only(dataset, people, rows)
+        plan = replace(plan, raters=taught_people)
+    splits = [split_dataset(taught, plan.seed, among=~fold) for fold in folds]
+    scorer = headless(model, device, store)
+    features = dataset.features(scorer, progress)
+    scores = torch.zeros(len(dataset))
+    personal = {0: torch.zeros(len(people.of_rows))} if people else {}
+    for fold, split in zip(folds, splits, strict=True):
+        head = plan.fit(scorer, taught, features, split).head.eval().requires_grad_(False)
+        if people and isinstance(head, AudienceHead):
+            codes, images = head.traits.codes(people), tested.ratings[0].image
+            rows = fold[images]
+            personal[0][rows] = head.for_each(features, images[rows], codes, people.of_rows[rows])
+            if hold_out:
+                head.audience = codes[people.of_rows.unique()].mean(dim=0)
+            scores[fold] = head(features[fold])
+        else:
+            # Pairs say nothing of a head's offset, so each fold's is set by its training images.
+            every = head(features)
+            scores[fold] = (every - every[~fold].mean())[fold]
+    return list(_evaluations(tested, scores, personal))
+
+
+def _only(dataset: Dataset, people: Raters, rows: Tensor) -> tuple[Dataset, Raters]:
+    table = dataset.ratings[0]
+    if not rows.any():
+        raise InputError("Holding out that value leaves no raters on one side. Choose another.")
+    names = [name for name, kept in zip(table.rater, rows.tolist(), strict=True) if kept]
+    some = Ratings(table.source, table.image[rows], table.value[rows], names)
+    return replace(dataset, ratings=[some]), replace(people, of_rows=people.of_rows[rows])
+
+
+def _evaluations(dataset: Dataset, scores: Tensor, personal: dict[int, Tensor]) -> Iterator[Evaluation]:
+    for number, table in enumerate(dataset.ratings):
+        means = table.means(len(dataset))
+        rounds = max(1, min(50, 50_000 // len(dataset)))
+        pairs = sample_pairs(means, rounds, 0.0, torch.Generator().manual_seed(0))
+        each = _per_rater(table, personal.get(number, scores[table.image]))
+        yield _evaluation(table.source, scores, means, pairs, each)
+    for source, pairs in dataset.choices:
+        both = torch.cat([pairs.first, pairs.second])
+        wins = torch.bincount(both, torch.cat([pairs.outcome, 1 - pairs.outcome]), len(dataset))
+        yield _evaluation(source, scores, wins / torch.bincount(both, minlength=len(dataset)), pairs, {})
+
+
+def _evaluation(
+    source: Path, scores: Tensor, truth: Tensor, pairs: Pairs, more: dict[str, Estimate]
+) -> Evaluation:
+    """`truth` is each image's mean rating or share of wins, and NaN if the source lacks it."""
+    images = truth.isfinite().nonzero()[:, 0].numpy()
+    decided = pairs[pairs.outcome != 0.5]
+    if not len(decided):
+        raise InputError(f"{source} prefers no image to any other, so there is nothing to measure. Add rows.")
+    hits = decided.hits(decided.leads(scores)).numpy()
+    ours, theirs = scores.numpy()[images], truth.numpy()[images]
+
+    def accuracy(sample: NDArray[Any]) -> float:
+        copies = np.bincount(images[sample], minlength=len(truth))
+        weight = copies[decided.first.numpy()] * copies[decided.second.numpy()]
+        return float((hits * weight).sum() / weight.sum()) if weight.any() else math.nan
+
+    measures = {
+        "pair accuracy": bootstrap(accuracy, len(images)),
+        "SROCC": bootstrap(lambda sample: srocc(ours[sample], theirs[sample]), len(images)),
+        "PLCC": bootstrap(lambda sample: plcc(ours[sample], theirs[sample]), len(images)),
+    }
+    return Evaluation(source, len(images), measures | more)
+
+
+def _per_rater(table: Ratings, predictions: Tensor) -> dict[str, Estimate]:
+    rows: dict[str, list[int]] = {}
+    for row, rater in enumerate(table.rater):
+        if rater:
+            rows.setdefault(rater, []).append(row)
+    ours, theirs = predictions.numpy(), table.value.numpy()
+    enough = [own for own in rows.values() if len(own) >= _FEWEST_EACH]
+    return {
+        f"per-rater {name}": mean_estimate([correlation(ours[own], theirs[own]) for own in enough])
+        for name, correlation in (("SROCC", srocc), ("PLCC", plcc))
+        if enough
+    }

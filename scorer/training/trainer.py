@@ -1,0 +1,149 @@
+"""From sources to a calibrated scorer, by any recipe."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..audience.coding import Raters
+from ..audience.networks import HEADS
+from ..errors import InputError
+from ..files import PathLike
+from ..headfile import Model
+from ..heads import LinearHead
+from ..models import MODELS, default_model
+from ..scorer import Progress, Scorer
+from ..selection import check_count
+from .audiences import REGIMES, fit_audience
+from .dataset import Dataset, Sources, read_dataset
+from .descent import repeatable
+from .fit import MIN_GAP, Fit, choices_within
+from .multidepth import fit_multidepth
+from .published import EPOCHS, fit_published
+from .raters import read_raters
+from .splits import Split, split_dataset
+
+RECIPES = ("multi-depth", "published", *HEADS)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to fit a head. `train` describes the fields."""
+
+    name: str = "multi-depth"
+    seed: int = 0
+    epochs: int = EPOCHS
+    min_gap: float = MIN_GAP
+    regime: str = "piaa"
+    raters: Raters | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        dataset: Dataset,
+        recipe: str | None = None,
+        *,
+        raters: PathLike | None = None,
+        traits: list[str] | None = None,
+        columns: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> "Recipe":
+        name = (recipe or ("nima-trait" if raters or traits else "multi-depth")).lower()
+        made = cls(name, **settings)
+        for what, value, known in (("recipe", name, RECIPES), ("regime", made.regime.lower(), REGIMES)):
+            if value not in known:
+                raise InputError(f"Unknown {what} {value!r}. Use one of: {', '.join(known)}.")
+        check_count("epochs", made.epochs)
+        if not 0 <= made.min_gap < 1:
+            raise InputError(
+                f"min_gap is a share of the ratings' range, from 0 to below 1, not {made.min_gap}."
+            )
+        if name not in HEADS:
+            if raters or traits:
+                raise InputError(
+                    f"The {name} recipe has no use for traits. Choose one of: {', '.join(HEADS)}."
+                )
+            return made
+        if dataset.choices or len(dataset.ratings) != 1:
+            raise InputError(f"The {name} head learns from one table of ratings. Give it exactly one.")
+        people = read_raters(dataset.ratings[0].rater, dataset.name, raters, traits, columns or {})
+        return replace(made, regime=made.regime.lower(), raters=people)
+
+    def fit(self, scorer: Scorer, dataset: Dataset, features: Tensor, split: Split) -> Fit:
+        with repeatable(self.seed):
+            if self.raters is not None:
+                return fit_audience(
+                    self.name, self.regime, dataset.ratings[0], self.raters, features, split, self.epochs
+                )
+            generator = torch.default_generator
+            choices = {
+                side: choices_within(dataset, mask, self.min_gap, generator)
+                for side, mask in split.sides().items()
+            }
+            if self.name == "published":
+                return fit_published(scorer.model.spec, features, choices, self.epochs)
+            return fit_multidepth(dataset, features, split, choices, generator)
+
+
+@dataclass(frozen=True)
+class Training:
+    scorer: Scorer
+    fit: Fit
+    split: Split
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float]]:
+        return self.fit.metrics
+
+    def save(self, path: PathLike) -> None:
+        """Our head file, or the published layout if the name ends in .pt."""
+        self.scorer.save(path)
+
+    def plot(self, path: PathLike) -> None:
+        from .plots import plot_curves
+
+        plot_curves(self.fit, path)
+
+
+def headless(model: str | None = None, device: str | None = None, store: PathLike | bool = True) -> Scorer:
+    """A named model's backbone under an empty head, so that its own head needn't download."""
+    name = model or default_model()
+    spec = MODELS[name] if name in MODELS else Scorer.load(name, device).model.spec
+    scorer = Scorer.of(Model(spec, LinearHead(spec.width)), device)
+    return scorer.with_store(store)
+
+
+def train(
+    sources: Sources,
+    model: str | None = None,
+    recipe: str | None = None,
+    *,
+    device: str | None = None,
+    store: PathLike | bool = True,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Training:
+    """Fits a head to tables, databases or what `read_dataset` gave, and calibrates it.
+
+    `model` says which backbone, and `recipe` is one of RECIPES. The `settings` are `seed`,
+    `epochs`, `min_gap` (between sampled pairs, as a share of the ratings' range) and, for
+    audiences, `raters` (a table), `traits` (the columns to use), `columns` and `regime`.
+    """
+    dataset = read_dataset(sources, columns=settings.get("columns"))
+    plan = Recipe.checked(dataset, recipe, **settings)
+    split = split_dataset(dataset, plan.seed)
+    scorer = headless(model, device, store)
+    features = dataset.features(scorer, progress)
+    fit = plan.fit(scorer, dataset, features, split)
+    notes = {
+        "recipe": plan.name,
+        "seed": plan.seed,
+        "metrics": fit.metrics,
+        "history": fit.history,
+        **fit.chosen,
+    }
+    # Through float32, so that the scorer gives what its saved file will.
+    trained = Model(scorer.model.spec, fit.head.float(), notes=notes)
+    return Training(replace(scorer, model=trained).with_calibration(trained.scores(features)), fit, split)
