@@ -1,0 +1,196 @@
+"""Options that several commands share, and what they turn into."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..devices import PRECISIONS
+from ..errors import InputError, StorageError
+from ..models import MODEL_VARIABLE, MODELS
+from ..pixels import FRAMINGS
+from ..scorer import Scorer
+
+if TYPE_CHECKING:
+    from ..training import Dataset
+
+
+def add_device(parser: ArgumentParser, store: bool = True) -> None:
+    parser.add_argument("--device", help="cpu, cuda, cuda:1 or mps (default: the fastest there is)")
+    if store:
+        group = parser.add_mutually_exclusive_group()
+        group.add_argument(
+            "--store",
+            type=Path,
+            default=True,
+            metavar="FILE",
+            help="where to keep embeddings (default: the user's cache folder)",
+        )
+        group.add_argument(
+            "--no-store", dest="store", action="store_false", help="keep no embeddings on disk"
+        )
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", help=f"{', '.join(MODELS)} or a head file (default: ${MODEL_VARIABLE}, or dinov3-base)"
+    )
+    parser.add_argument(
+        "--audience",
+        action="append",
+        default=[],
+        metavar="TRAIT=VALUE",
+        help="whom an audience head scores for, as in age=18-27 or rater=r1:2,r2:1; repeatable",
+    )
+
+
+def add_scorer(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument(
+        "--taste", type=Path, metavar="FILE", help="a taste file, to score as that person would"
+    )
+    parser.add_argument("--strength", type=float, default=1.0, help="of the taste, from 0 to 2 (default: 1)")
+    parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        default="exact",
+        help="fast may use bfloat16 and a cheaper JPEG decode",
+    )
+    parser.add_argument(
+        "--framing",
+        choices=FRAMINGS,
+        default="center",
+        help="score the central square, or crops that cover the whole image",
+    )
+
+
+def load_scorer(options: Namespace) -> Scorer:
+    given = vars(options)
+    scorer = Scorer.load(options.model, options.device, given.get("precision", "exact"))
+    scorer = scorer.with_framing(given.get("framing", "center"))
+    if options.audience:
+        from ..audience.scoring import parse_audience
+
+        scorer = scorer.for_audience(parse_audience(options.audience))
+    if given.get("taste"):
+        scorer = scorer.with_taste(options.taste, options.strength)
+    return scorer.with_store(options.store)
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not name or not value:
+        raise ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def add_raters(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="OURS=YOURS",
+        help="your name for a column, as in image=imageName; repeatable",
+    )
+    parser.add_argument(
+        "--raters", type=Path, metavar="TABLE", help="a row for each rater, with a column for each trait"
+    )
+    parser.add_argument(
+        "--traits",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="A,B",
+        help="the traits to use; rater is the rater's own id (default: every column of --raters)",
+    )
+
+
+def add_sources(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="SOURCE",
+        help="tables of ratings or pairs, or databases of picks",
+    )
+    parser.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="YOURS=OURS",
+        help="what a choice means: a, b, tie or skip; repeatable",
+    )
+    parser.add_argument(
+        "--images", type=Path, metavar="FOLDER", help="where image paths start (default: beside each source)"
+    )
+    parser.add_argument(
+        "--groups",
+        type=Path,
+        metavar="TABLE",
+        help="gives each image a group that a split keeps together, a fold, or both",
+    )
+    add_raters(parser)
+
+
+def read_sources(options: Namespace) -> "Dataset":
+    from ..training import read_dataset
+
+    return read_dataset(
+        options.sources,
+        columns=dict(options.column),
+        labels=dict(options.label),
+        images=options.images,
+        groups=options.groups,
+    )
+
+
+def add_recipe(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--recipe",
+        help="multi-depth (default) or published; for audiences nima, nima-trait (default), piaa-mir "
+        "or piaa-ici",
+    )
+    parser.add_argument(
+        "--regime",
+        help="what an audience head trains on: giaa (whole groups), sgiaa (subgroups) or piaa "
+        "(people; default)",
+    )
+    parser.add_argument("--epochs", type=int, help="for the published and audience recipes (default: 20)")
+    parser.add_argument(
+        "--min-gap",
+        type=float,
+        help="between pairs sampled from ratings, as a share of their range (default: 0.15)",
+    )
+    parser.add_argument("--seed", type=int, help="of the split and the fit (default: 0)")
+
+
+def recipe_arguments(options: Namespace) -> dict[str, Any]:
+    names = ("model", "recipe", "regime", "epochs", "min_gap", "seed", "raters", "traits", "device", "store")
+    given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+    return {**given, "columns": dict(options.column)}
+
+
+def add_output(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="the head file to write: .safetensors, or .pt for the published layout",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+
+def check_output(options: Namespace) -> None:
+    """Before the long work."""
+    from ..headfile import check_head_name
+
+    check_head_name(options.output)
+    if options.output.exists() and not options.overwrite:
+        raise InputError(f"{options.output} exists. Choose another name, or pass --overwrite.")
+    try:
+        options.output.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(
+            f"Could not write {options.output} ({error.strerror}). Choose another place."
+        ) from error

@@ -1,0 +1,57 @@
+"""Train a head on ratings, pairs or picks."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..errors import InputError
+from ..headfile import PUBLISHED_EXTENSIONS
+from ..models import MODELS
+from .options import (
+    add_device,
+    add_output,
+    add_recipe,
+    add_sources,
+    check_output,
+    read_sources,
+    recipe_arguments,
+)
+from .terminal import print_table, progress_bar, say
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_sources(parser)
+    add_output(parser)
+    parser.add_argument("--model", help=f"whose backbone to train on: {' or '.join(MODELS)}")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the training curves")
+    add_recipe(parser)
+    add_device(parser)
+
+
+def run(options: Namespace) -> None:
+    from ..training import train
+    from ..training.plots import check_plot
+
+    check_output(options)
+    if options.output.suffix.lower() in PUBLISHED_EXTENSIONS:
+        options.recipe = options.recipe or "published"
+        if options.recipe.lower() != "published":
+            raise InputError("Only --recipe published fits the .pt layout. Name the output .safetensors.")
+    if options.plot:
+        check_plot(options.plot)
+    dataset = read_sources(options)
+    with progress_bar(len(dataset)) as progress:
+        training = train(dataset, progress=progress, **recipe_arguments(options))
+    training.save(options.output)
+    sides = training.split.sides()
+    rows = (
+        [
+            side,
+            int(sides[side].sum()),
+            *(value if isinstance(value, int) else f"{value:.3f}" for value in row.values()),
+        ]
+        for side, row in training.metrics.items()
+    )
+    print_table(["split", "images", *training.metrics["train"]], rows)
+    if options.plot:
+        training.plot(options.plot)
+    say(f"Wrote {options.output}. Pass it as --model, or put it in ComfyUI's models/aesthetic.")
