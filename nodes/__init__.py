@@ -1,0 +1,24 @@
+"""The nodes. Saved workflows depend on their ids, and on the order of widgets and outputs."""
+
+from .loading import Audience, Calibrate, Loader
+from .sampling import BestOfNCustomSampler, BestOfNSampler
+from .selecting import BestOfN, Rank, Score
+from .taste import BlendTastes, LearnTaste, LoadTaste, RecordPick, SaveTaste
+
+_NODES = (
+    Score,
+    Rank,
+    BestOfN,
+    BestOfNSampler,
+    BestOfNCustomSampler,
+    Loader,
+    Calibrate,
+    Audience,
+    LearnTaste,
+    RecordPick,
+    SaveTaste,
+    LoadTaste,
+    BlendTastes,
+)
+NODE_CLASS_MAPPINGS = {f"DinoAesthetic{node.__name__}": node for node in _NODES}
+NODE_DISPLAY_NAME_MAPPINGS = {name: node.TITLE for name, node in NODE_CLASS_MAPPINGS.items()}

@@ -1,0 +1,138 @@
+"""What the nodes share: their scorer, their common inputs, and their contact sheet."""
+
+from collections.abc import Container, Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from ..scorer import ImageArray, InputError, Scorer
+from ..scorer.devices import choose_device
+from ..scorer.hub import weight_folders
+from ..scorer.models import default_model
+from ..scorer.ranking import Entry
+from ..scorer.report import origin
+from ..scorer.scorer import open_scorer
+from ..scorer.selection import Selection
+from ..scorer.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
+from . import host
+
+Inputs = dict[str, dict[str, Any]]
+SCORER = "DINO_AESTHETIC_SCORER"
+NO_MINIMUM = -1000.0
+IF_NONE_PASS = ["skip what follows", "keep the best"]
+
+IMAGES = {"images": ("IMAGE", {"tooltip": "A batch, or a list of batches of any sizes."})}
+OPTIONAL_SCORER = {
+    "scorer": (SCORER, {"tooltip": "From a loader, taste or audience node. Without one: dinov3-base."})
+}
+KEEP = {"keep": ("INT", {"default": 1, "min": 1, "max": 4096, "tooltip": "How many of the best to keep."})}
+MINIMUMS = {
+    "min_score": (
+        "FLOAT",
+        {
+            "default": NO_MINIMUM,
+            "min": NO_MINIMUM,
+            "max": 1000.0,
+            "step": 0.01,
+            "tooltip": "Only images that score this or more pass. -1000 is no minimum.",
+        },
+    ),
+    "min_percentile": (
+        "FLOAT",
+        {
+            "default": 0.0,
+            "min": 0.0,
+            "max": 100.0,
+            "step": 1.0,
+            "tooltip": "Only images at this percentile or above pass; needs a calibrated scorer. 0 "
+            "is no minimum.",
+        },
+    ),
+}
+DIVERSITY = {
+    "diversity": (
+        "FLOAT",
+        {
+            "default": 0.0,
+            "min": 0.0,
+            "max": 1.0,
+            "step": 0.05,
+            "tooltip": "0 goes by score alone. Higher passes over near-copies. The best image stays first.",
+        },
+    )
+}
+
+
+def if_none_pass(default: str) -> dict[str, Any]:
+    tooltip = "What to do when no image meets the minimum."
+    return {"if_none_pass": (IF_NONE_PASS, {"default": default, "tooltip": tooltip})}
+
+
+class Node:
+    TITLE: ClassVar[str]
+    OUTPUTS: ClassVar[dict[str, tuple[str, str]]]  # by name: the type and the tooltip
+    RETURN_NAMES: ClassVar[tuple[str, ...]]
+    RETURN_TYPES: ClassVar[tuple[str, ...]]
+    OUTPUT_TOOLTIPS: ClassVar[tuple[str, ...]]
+    CATEGORY = "aesthetic"
+    FUNCTION = "run"
+    # The host keeps a node between runs and drops it on "free memory", so this is the right cache.
+    _default: tuple[str, Scorer] | None = None
+
+    def __init_subclass__(cls) -> None:
+        cls.RETURN_NAMES = tuple(cls.OUTPUTS)
+        cls.RETURN_TYPES, cls.OUTPUT_TOOLTIPS = zip(*cls.OUTPUTS.values(), strict=True)
+
+    def scorer(self, connected: Scorer | None) -> Scorer:
+        if connected is not None:
+            self._default = None
+            return connected
+        model = default_model()
+        if self._default is None or self._default[0] != model:
+            self._default = (model, load(model))
+        return self._default[1]
+
+
+def load(model: Any, device: str = "auto", precision: str = "exact") -> Scorer:
+    chosen = choose_device(host.default_device() if device == "auto" else device)
+    return open_scorer(model, chosen, precision, host.managed, weight_folders(host.model_folders()))
+
+
+def one(values: Sequence[Any] | None, name: str, default: Any = None) -> Any:
+    """A node that takes lists gets even its widgets as lists."""
+    if not values:
+        return default
+    if any(value is not values[0] and value != values[0] for value in values):
+        raise InputError(f"{name} got a list of {len(values)} different values. Connect a single one.")
+    return values[0]
+
+
+def frames(batches: Sequence[Tensor] | None) -> list[ImageArray]:
+    """Each image, with the layout and range that ComfyUI promises, so that none is refused."""
+    return [ImageArray(image, "HWC", (0, 1)) for batch in batches or [] for image in batch]
+
+
+def selection_of(
+    scorer: Scorer, keep: int, diversity: float, min_score: float, min_percentile: float
+) -> Selection:
+    return scorer.selection(
+        keep, diversity, None if min_score <= NO_MINIMUM else min_score, min_percentile or None
+    )
+
+
+def sheet_of(
+    ranked: Sequence[Entry], kept: Container[int] = (), in_input_order: bool = False, note: str = ""
+) -> dict[str, Any]:
+    """The preview of a ranking in which the images at the `kept` input positions are marked."""
+    places = sorted(range(len(ranked)), key=lambda place: ranked[place].index if in_input_order else place)
+    tiles = [
+        Tile(
+            thumbnail(frames([ranked[place].image[None]])),
+            ranked[place],
+            origin(ranked[place]),
+            place + 1,
+            ranked[place].index in kept,
+        )
+        for place in places[:SHEET_LIMIT]
+    ]
+    return host.preview(contact_sheet(tiles, len(ranked), note))

@@ -1,0 +1,136 @@
+"""Nodes that make a scorer from a model."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..scorer import InputError, Scorer
+from ..scorer.devices import PRECISIONS
+from ..scorer.models import MODELS, default_model
+from ..scorer.pixels import FRAMINGS
+from . import host, names
+from .base import OPTIONAL_SCORER, SCORER, Inputs, Node, frames, load, one
+
+
+class Loader(Node):
+    TITLE = "Load Aesthetic Scorer"
+    DESCRIPTION = "Chooses the model, device and precision. The other nodes work without it."
+    OUTPUTS = {"scorer": (SCORER, "For any node's scorer input.")}
+
+    @classmethod
+    def INPUT_TYPES(cls) -> Inputs:
+        models = [*MODELS, *names.head_files()]
+        default = default_model() if default_model() in models else models[0]
+        devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+        devices += ["mps"] * torch.backends.mps.is_available()
+        return {
+            "required": {
+                "model": (
+                    models,
+                    {
+                        "default": default,
+                        "tooltip": "dinov3-base is for generated art; dinov2-small is quicker and "
+                        "smaller. Head files in models/aesthetic are listed too.",
+                    },
+                ),
+                "device": (devices, {"tooltip": "auto is the device that ComfyUI samples on."}),
+                "precision": (
+                    list(PRECISIONS),
+                    {"tooltip": "fast uses bfloat16 where the hardware has it, and ranks nearly the same."},
+                ),
+            },
+            "optional": {
+                "framing": (
+                    list(FRAMINGS),
+                    {
+                        "tooltip": "center scores the central square, as published. full scores crops that "
+                        "cover the whole image."
+                    },
+                )
+            },
+        }
+
+    @classmethod
+    def IS_CHANGED(cls, model: str | None = None, **_: Any) -> object:
+        return math.nan if model is None else names.fingerprint([names.head_files().get(model)])
+
+    def run(
+        self, model: str, device: str = "auto", precision: str = "exact", framing: str = "center"
+    ) -> tuple[Scorer]:
+        source = model if model in MODELS else names.choose(model, names.head_files(), "models/aesthetic")
+        return (load(source, device, precision).with_framing(framing),)
+
+
+class Calibrate(Node):
+    TITLE = "Calibrate Scorer"
+    DESCRIPTION = "Gives a scorer percentiles against your own images, for min_percentile."
+    INPUT_IS_LIST = True
+    OUTPUTS = {"scorer": (SCORER, "The same scorer, with percentiles.")}
+
+    @classmethod
+    def INPUT_TYPES(cls) -> Inputs:
+        return {
+            "required": {
+                "folder": (
+                    "STRING",
+                    {
+                        "default": "",
+                        "tooltip": "A folder inside ComfyUI's input folder, with typical images.",
+                    },
+                )
+            },
+            "optional": OPTIONAL_SCORER
+            | {"images": ("IMAGE", {"tooltip": "Typical images, instead of the folder or as well."})},
+        }
+
+    @classmethod
+    def IS_CHANGED(cls, folder: list[str | None] | None = None, **_: Any) -> object:
+        return names.folder_fingerprint(folder)
+
+    def run(
+        self, folder: list[str], scorer: list[Scorer] | None = None, images: list[Tensor] | None = None
+    ) -> tuple[Scorer]:
+        typical = [*names.input_images(one(folder, "folder")), *frames(images)]
+        if not typical:
+            raise InputError("There is nothing to calibrate on. Name a folder, or connect images.")
+        return (self.scorer(one(scorer, "scorer")).calibrate(typical, host.progress(len(typical))),)
+
+
+class Audience(Node):
+    TITLE = "Audience"
+    DESCRIPTION = "Sets an audience head to score for a described group of people."
+    OUTPUTS = {
+        "scorer": (SCORER, "Scores as that audience would."),
+        "traits": ("STRING", "The traits and values that this head knows."),
+    }
+
+    @classmethod
+    def INPUT_TYPES(cls) -> Inputs:
+        return {
+            "required": {
+                "scorer": (
+                    SCORER,
+                    {"tooltip": "From Load Aesthetic Scorer, with a head that was trained with raters."},
+                ),
+                "audience": (
+                    "STRING",
+                    {
+                        "default": "",
+                        "multiline": True,
+                        "placeholder": "age=18-27\nrater=r1:2, r2:1",
+                        "tooltip": "A line for each trait: trait=value, or a weighted mix such as "
+                        "trait=one:2, other:1. Empty is everyone.",
+                    },
+                ),
+            }
+        }
+
+    def run(self, scorer: Scorer, audience: str) -> tuple[Scorer, str]:
+        from ..scorer.audience.scoring import audience_head, parse_audience
+
+        known = "\n".join(
+            f"{trait.name}: {', '.join(trait.values)}" for trait in audience_head(scorer).traits.all
+        )
+        return scorer.for_audience(parse_audience(audience.splitlines())), known

@@ -1,0 +1,92 @@
+"""Turns names from a workflow, which may be a stranger's, into paths inside ComfyUI's folders."""
+
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+
+from ..scorer import InputError
+from ..scorer.folders import find_images
+from ..scorer.headfile import HEAD_EXTENSIONS
+from ..scorer.hub import backbone_file
+from ..scorer.models import MODELS
+from . import host
+
+TASTES = "tastes"
+_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # Windows reserves these
+
+
+def head_files() -> dict[str, Path]:
+    not_heads = {name for spec in MODELS.values() for name in (backbone_file(spec), spec.head_file)}
+    found = _listed(host.model_folders(), HEAD_EXTENSIONS)
+    return {
+        name: path
+        for name, path in found.items()
+        if name not in not_heads and not name.startswith(f"{TASTES}/")
+    }
+
+
+def taste_files() -> dict[str, Path]:
+    found = _listed((folder / TASTES for folder in host.model_folders()), (".safetensors",))
+    return {name.rpartition(".")[0]: path for name, path in found.items()}
+
+
+def _listed(folders: Iterable[Path], extensions: tuple[str, ...]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for folder in folders:
+        for path in sorted(folder.rglob("*")):
+            if path.suffix.lower() in extensions and not path.name.startswith(".") and path.is_file():
+                found.setdefault(path.relative_to(folder).as_posix(), path)
+    return found
+
+
+def choose(name: str, known: dict[str, Path], where: str) -> Path:
+    """Only what was listed can be opened."""
+    if name not in known:
+        raise InputError(
+            f"There is no {name!r} in {where}, which has: {', '.join(known) or 'nothing'}. Put the "
+            "file there, and press R."
+        )
+    return known[name]
+
+
+def taste_path(name: str) -> Path:
+    """Where the taste of this name is, or will be."""
+    name = name.strip().removesuffix(".safetensors")
+    if not re.fullmatch(r"\w[\w .-]{0,79}", name) or _DEVICES.fullmatch(name):
+        raise InputError(
+            f"{name!r} can't name a taste. Use up to 80 letters, digits, spaces, dots and dashes."
+        )
+    return taste_files().get(name) or host.model_folders()[0] / TASTES / f"{name}.safetensors"
+
+
+def input_images(name: str) -> list[Path]:
+    """The images under a folder of ComfyUI's input folder; none for an empty name."""
+    if not name.strip():
+        return []
+    root, written = host.input_folder(), PureWindowsPath(name.strip())
+    folder = root.joinpath(*written.parts)
+    # Judged by its text first: even looking at a network path would contact that host.
+    escapes = written.anchor or any(":" in part or not part.strip(". ") for part in written.parts)
+    if escapes or not folder.is_dir() or not folder.resolve().is_relative_to(root.resolve()):
+        raise InputError(
+            f"{name!r} is not a folder inside ComfyUI's input folder. Make one there, and give its name."
+        )
+    found = list(find_images([folder], inside=root))
+    if not found:
+        raise InputError(f"The input folder {name!r} has no images. Add some, or clear the name.")
+    return found
+
+
+def fingerprint(paths: Iterable[Path | None]) -> str:
+    """Changes when any of the files does, which tells the host to run the node again."""
+    found = ((path, path.stat()) for path in paths if path and path.is_file())
+    return repr([(str(path), status.st_mtime_ns, status.st_size) for path, status in found])
+
+
+def folder_fingerprint(*widgets: list[str | None] | None) -> object:
+    """A name that comes by a link isn't known yet, and NaN makes the host run the node every time."""
+    names = [widget[0] if widget else None for widget in widgets]
+    if None in names:
+        return math.nan
+    return fingerprint(path for name in names for path in input_images(name or ""))

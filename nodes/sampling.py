@@ -1,0 +1,159 @@
+"""Nodes that try seeds one at a time, and keep the best."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..scorer import InputError, Scorer
+from ..scorer.clips import FRAMES, judge_clip
+from ..scorer.report import file_name, origin, report
+from ..scorer.search import Candidate, SeedSearch
+from ..scorer.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
+from . import host
+from .base import (
+    DIVERSITY,
+    IF_NONE_PASS,
+    KEEP,
+    MINIMUMS,
+    NO_MINIMUM,
+    OPTIONAL_SCORER,
+    Inputs,
+    Node,
+    frames,
+    if_none_pass,
+    selection_of,
+)
+from .batches import Latent
+
+_SEEDS = 2**64
+_SEED = {
+    "seed": (
+        "INT",
+        {
+            "default": 0,
+            "min": 0,
+            "max": _SEEDS - 1,
+            "control_after_generate": True,
+            "tooltip": "The first seed to try; the others count up from it.",
+        },
+    )
+}
+_SEARCH = {
+    "vae": ("VAE", {"tooltip": "Decodes each try, so that it can be scored."}),
+    "n": (
+        "INT",
+        {
+            "default": 8,
+            "min": 1,
+            "max": SHEET_LIMIT,
+            "tooltip": "The most seeds to try. With a minimum, it stops once enough pass.",
+        },
+    ),
+    **KEEP,
+}
+_OPTIONAL = OPTIONAL_SCORER | MINIMUMS | if_none_pass(IF_NONE_PASS[1]) | DIVERSITY
+
+
+class _Search(Node):
+    OUTPUTS = {
+        "images": ("IMAGE", "A list of the winners, best first."),
+        "latents": ("LATENT", "A list of their latents."),
+        "seeds": ("INT", "A list of their seeds. Each gives its image again in the plain sampler."),
+        "scores": ("FLOAT", "A list of their scores."),
+        "filename": ("STRING", "A list of names with score and seed, for Save Image's filename_prefix."),
+        "sheet": ("IMAGE", "A contact sheet of everything tried."),
+        "report": ("STRING", "A line for each seed tried."),
+    }
+    OUTPUT_IS_LIST = (True,) * 5 + (False,) * 2
+    OUTPUT_NODE = True
+
+    def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
+        raise NotImplementedError
+
+    def run(
+        self,
+        seed: int,
+        latent_image: Latent,
+        vae: Any,
+        n: int,
+        keep: int,
+        scorer: Scorer | None = None,
+        min_score: float = NO_MINIMUM,
+        min_percentile: float = 0.0,
+        if_none_pass: str = IF_NONE_PASS[1],
+        diversity: float = 0.0,
+        **inputs: Any,
+    ) -> dict[str, Any]:
+        if latent_image["samples"].shape[0] != 1:
+            raise InputError(
+                f"The latent is a batch of {latent_image['samples'].shape[0]}, but this node tries one "
+                "image for each seed. Set its batch_size to 1, and set n here."
+            )
+        judge = self.scorer(scorer)
+        selection = selection_of(judge, keep, diversity, min_score, min_percentile)
+        search = SeedSearch(selection, n, seed, _SEEDS)
+        progress = host.progress(n)
+        pictures = []
+
+        def generate(seeds: Sequence[int]) -> Iterator[Candidate]:
+            for each in seeds:
+                latent = self.sample(each, latent_image, **inputs)
+                decoded = host.run_core("VAEDecode", "decode", vae=vae, samples=latent)
+                clip = frames([decoded])  # one frame, unless the model makes video
+                pictures.append(thumbnail(clip[len(clip) // 2]))
+                yield Candidate(each, (decoded, latent), judge_clip(judge, clip, FRAMES, diversity > 0))
+
+        search.run(generate, callback=lambda _: progress(1))
+        kept = search.ranking().split(
+            selection, real_only=True, at_least_one=if_none_pass == IF_NONE_PASS[1]
+        )[0]
+        winners = set(kept.indices)
+        tried = search.everything().entries
+        tiles = [
+            Tile(pictures[entry.index], entry, origin(entry), rank, entry.index in winners)
+            for rank, entry in enumerate(tried, start=1)
+        ]
+        sheet = contact_sheet(tiles)
+        rows = [(*entry.image, entry.seed, entry.verdict.score, file_name(entry)) for entry in kept.entries]
+        lists = [list(column) for column in zip(*rows, strict=True)] or [[host.blocker()]] * 5
+        short = "" if search.reached else " Too few met the minimum."
+        text = f"Tried {len(tried)} of {n} seeds, and kept {len(kept)}.{short}\n{report(tried)}"
+        return {
+            "ui": host.preview(sheet),
+            "result": (*lists, torch.from_numpy(np.array(sheet))[None] / 255, text),
+        }
+
+
+class BestOfNSampler(_Search):
+    TITLE = "Best-of-N Sampler"
+    DESCRIPTION = "A KSampler that tries seeds until enough images are good, and keeps the best."
+
+    @classmethod
+    def INPUT_TYPES(cls) -> Inputs:
+        return {"required": host.core_inputs("KSampler") | _SEED | _SEARCH, "optional": _OPTIONAL}
+
+    def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
+        return host.run_core("KSampler", "sample", seed=seed, latent_image=latent_image, **inputs)
+
+
+class BestOfNCustomSampler(_Search):
+    TITLE = "Best-of-N Custom Sampler"
+    DESCRIPTION = "The Best-of-N Sampler for a guider, sampler and sigmas."
+
+    @classmethod
+    def INPUT_TYPES(cls) -> Inputs:
+        inputs = {
+            "guider": ("GUIDER", {"tooltip": "The model and prompts, as for SamplerCustomAdvanced."}),
+            "sampler": ("SAMPLER", {"tooltip": "The sampling algorithm."}),
+            "sigmas": ("SIGMAS", {"tooltip": "The noise schedule."}),
+            "latent_image": ("LATENT", {"tooltip": "The latent to denoise, with a batch size of 1."}),
+        }
+        return {"required": inputs | _SEED | _SEARCH, "optional": _OPTIONAL}
+
+    def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
+        noise = host.run_core("RandomNoise", "get_noise", noise_seed=seed)
+        return host.run_core(
+            "SamplerCustomAdvanced", "sample", noise=noise, latent_image=latent_image, **inputs
+        )
