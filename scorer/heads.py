@@ -106,10 +106,33 @@ class LinearHead(Head):
         return scores
 
 
+class GuardedHead(Head):
+    """A linear head, less a penalty for looking like a failed generation."""
+
+    kind = "guarded"
+    penalty_scale: Tensor
+
+    def __init__(self, width: int, detectors: int) -> None:
+        super().__init__()
+        self.settings = {"width": width, "detectors": detectors}
+        self.beauty = LinearHead(width)
+        self.standardiser = Standardiser(width)
+        self.detectors = nn.Linear(self.standardiser.outputs, detectors)
+        self.register_buffer("penalty_scale", torch.ones(()))
+
+    def forward(self, features: Tensor) -> Tensor:
+        damage = self.detectors(self.standardiser(features)).logsumexp(dim=1)  # log-odds
+        # Nearly flat among sound images, so that it leaves their order to the ratings.
+        penalty = 4 * torch.sigmoid(damage - 2) + 0.03 * damage
+        scores: Tensor = self.beauty(features) - penalty * self.penalty_scale
+        return scores
+
+
 # Named, not imported, so that plain scoring loads none of what builds on it.
 _KINDS = {
     "published": ".heads:PublishedHead",
     "linear": ".heads:LinearHead",
+    "guarded": ".heads:GuardedHead",
     "taste": ".taste.head:TasteHead",
     "audience": ".audience.head:AudienceHead",
 }

@@ -124,6 +124,7 @@ def add_sources(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--groups",
+        action="append",
         type=Path,
         metavar="TABLE",
         help="gives each image a group that a split keeps together, a fold, or both",
@@ -139,7 +140,7 @@ def read_sources(options: Namespace) -> "Dataset":
         columns=dict(options.column),
         labels=dict(options.label),
         images=options.images,
-        groups=options.groups,
+        groups=options.groups or (),
     )
 
 

@@ -1,5 +1,6 @@
 """Gathers ratings and choices, from any mix of tables and databases, over one list of images."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -87,7 +88,7 @@ def read_dataset(
     columns: Mapping[str, str] | None = None,
     labels: Mapping[str, str] | None = None,
     images: PathLike | None = None,
-    groups: PathLike | None = None,
+    groups: PathLike | Iterable[PathLike] = (),
 ) -> Dataset:
     """Reads and checks every source.
 
@@ -107,8 +108,7 @@ def read_dataset(
     index = ImageIndex(Path(images) if images else None)
     dataset = Dataset(index.paths, index.keys, index.origins)
     unused = dict(columns)
-    for source in [sources] if isinstance(sources, str) or not isinstance(sources, Iterable) else sources:
-        path = existing(source)
+    for path in _files(sources):
         table = read_comparisons(path, columns) if is_database(path) else read_table(path, _LAYOUTS, columns)
         _check_count(table, len(dataset))
         _note_mapped(table, unused)
@@ -120,16 +120,20 @@ def read_dataset(
             dataset.ratings.append(Ratings(path, numbers, torch.tensor(values, dtype=torch.float64), raters))
     if not len(dataset):
         raise InputError("There is no data. Give at least one table or database.")
-    if groups:
-        table = read_table(existing(groups), (("image", "group"), ("image", "fold")), columns)
+    for path in _files(groups):
+        table = read_table(path, (("image", "group"), ("image", "fold")), columns)
         _note_mapped(table, unused)
         known = [index.known(table, cell) for cell in table.cells("image")]
         if all(number is None for number in known):
-            raise InputError(f"{groups} names none of the images in {dataset.name}. Check its paths.")
+            raise InputError(f"{path} names none of the images in {dataset.name}. Check its paths.")
         _add_groups(dataset, table, known)
     for role, name in unused.items():
         raise InputError(f"No source has a column {name!r}, which was given for {role}. Check its spelling.")
     return dataset
+
+
+def _files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [existing(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
 
 
 def _note_mapped(table: Table, unused: dict[str, str]) -> None:

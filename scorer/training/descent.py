@@ -25,18 +25,18 @@ def descend(
     epochs: int,
     learning_rate: float,
     weight_decay: float,
-    best_by: str,
+    best_by: str | None = None,
     anneal: bool = False,
 ) -> tuple[list[Row], int]:
     """Runs AdamW over each epoch's `losses`, and leaves the module at its best epoch.
 
-    The best has the lowest `best_by` if that is a loss, or else the highest.
+    The best has the lowest `best_by` if that is a loss, or else the highest; by default it is the last.
     Gives what `measure` said after each epoch, and the place of the best in that list.
     """
     optimiser = torch.optim.AdamW(module.parameters(), learning_rate, weight_decay=weight_decay, fused=True)
     history: list[Row] = []
     best, weights = 0, None
-    sign = -1 if best_by.endswith("loss") else 1
+    sign = -1 if best_by and best_by.endswith("loss") else 1
     for epoch in range(epochs):
         if anneal:
             optimiser.param_groups[0]["lr"] = learning_rate * (1 - epoch / epochs)
@@ -48,7 +48,7 @@ def descend(
         module.eval()
         with torch.no_grad():
             history.append({"epoch": epoch + 1, **measure()})
-        if weights is None or sign * history[-1][best_by] > sign * history[best][best_by]:
+        if weights is None or not best_by or sign * history[-1][best_by] > sign * history[best][best_by]:
             best, weights = epoch, deepcopy(module.state_dict())
     if weights is not None:
         module.load_state_dict(weights)

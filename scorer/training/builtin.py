@@ -1,0 +1,151 @@
+"""Rebuilds the head that ships with dinov2-small, from human ratings and synthetic damage."""
+
+import argparse
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional as F
+from tqdm import tqdm
+
+from ..calibration import Calibration
+from ..encoder import linear
+from ..headfile import Model
+from ..heads import GuardedHead, LinearHead
+from ..models import MODELS, PACKAGE_DATA
+from ..scorer import Scorer
+from .damage import KINDS, damage, harmless, kinds_for
+from .dataset import Dataset, read_dataset
+from .descent import descend, repeatable
+from .multidepth import held_out_sharpness, wanted_leads
+from .pairs import Pairs
+from .ridge import prior, solve
+from .splits import given_folds
+from .trainer import headless
+
+SPEC = MODELS["dinov2-small"]
+SPOILED_EACH, SOUND_EACH = 9, 2  # copies of each image
+_DETECTORS, _COMPONENTS = 32, 2048
+
+
+@dataclass(frozen=True)
+class Material:
+    """Rows of `features` are the originals, then copies; the other tensors describe every row."""
+
+    dataset: Dataset
+    features: Tensor
+    original: Tensor  # the row that it was made from, or its own
+    kind: Tensor  # of damage, by its place in KINDS; -1 for none
+    folds: list[Tensor]  # masks over the originals
+
+
+def gather(data: Path, scorer: Scorer) -> Material:
+    # Screenshots have no say in beauty. They show the detector that flat colour and text can be sound.
+    sources = {"photos": "ratings.csv", "paintings": "ratings.csv", "websites": "pairs.csv"}
+    dataset = read_dataset(
+        [data / name / table for name, table in sources.items()],
+        groups=[data / name / "images.csv" for name in sources],
+    )
+    dataset.choices.clear()
+    original, kind = list(range(len(dataset))), [-1] * len(dataset)
+
+    def copies() -> Iterator[Image.Image]:
+        for row, (path, key) in enumerate(
+            zip(tqdm(dataset.paths, unit=" images", disable=None), dataset.keys, strict=True)
+        ):
+            with Image.open(path) as picture:
+                for name, random in kinds_for(key, SPOILED_EACH):
+                    kind.append(list(KINDS).index(name))
+                    yield damage(picture, name, random)
+                for number in range(SOUND_EACH):
+                    kind.append(-1)
+                    yield harmless(picture, key, number)
+            original.extend([row] * (SPOILED_EACH + SOUND_EACH))
+
+    made = [torch.from_numpy(job.result().views) for jobs in scorer.embed(copies()) for job in jobs]
+    features = torch.cat([dataset.features(scorer), *made])
+    return Material(dataset, features, torch.tensor(original), torch.tensor(kind), given_folds(dataset))
+
+
+def fit_builtin(material: Material, used: Tensor, left_out: int | None = None) -> GuardedHead:
+    """On the `used` originals and their copies, less one kind of damage if it is `left_out`."""
+    rows = used[material.original] & (material.kind != (-2 if left_out is None else left_out))
+    with repeatable(0):
+        head = GuardedHead(SPEC.width, _DETECTORS)
+        head.beauty, sharpness = fit_beauty(material, used, rows)
+        head.penalty_scale = torch.tensor(sharpness)
+        _fit_detectors(head, material.features[rows], material.kind[rows] >= 0)
+    return head.eval().requires_grad_(False)
+
+
+def fit_beauty(material: Material, used: Tensor, rows: Tensor) -> tuple[LinearHead, float]:
+    """The ratings, with a nudge from the copies among `rows`; and the log-odds of one deviation."""
+    head, count = LinearHead(SPEC.width), len(material.dataset)
+    inputs = head.standardiser.fit(material.features[:count][used])(material.features)
+    # Late depths, and this penalty, carried over best between photos and paintings.
+    priors = prior("late depths", 0.3, inputs.shape[1])[:, None]
+    rated = wanted_leads(material.dataset, used, torch.default_generator)
+    folds = [fold & used for fold in material.folds if (fold & used).any()]
+    unseen = inputs[:count] @ solve(inputs[:count], [rated.within(~fold) for fold in folds], priors)[:, :, 0]
+    sharpness = held_out_sharpness(material.dataset, folds, unseen, torch.default_generator)
+
+    copies = rows[count:].nonzero()[:, 0] + count
+    spoiled = material.kind[copies] >= 0
+    # Only a nudge: made to reject damage alone, a linear head loses 0.06 SROCC on the ratings.
+    nudges = Pairs(material.original[copies], copies, spoiled * 0.8, torch.where(spoiled, 0.003, 0.5))
+    head.weight = solve(inputs, [Pairs.join([rated, nudges])], priors)[:, 0, 0] * sharpness
+    return head, sharpness
+
+
+def _fit_detectors(head: GuardedHead, features: Tensor, spoiled: Tensor) -> None:
+    """Tells spoiled from sound. Whitening and noise make it lean on many faint signs, which carry to new kinds."""
+    scale = prior("all depths", 1.0, head.standardiser.outputs).sqrt()
+    inputs = head.standardiser.fit(features)(features) * scale
+    _, strengths, directions = torch.svd_lowrank(inputs, _COMPONENTS)
+    projection = (directions / strengths**0.9).T.contiguous()
+    components = linear(inputs, projection)
+    gain = 10 / components.square().sum(dim=1).mean().sqrt()
+    sides = [components[mask] * gain for mask in (~spoiled, spoiled)]
+    layer = nn.Linear(_COMPONENTS, _DETECTORS)
+
+    def loss(sound: Tensor, damaged: Tensor) -> Tensor:
+        first, second = (layer(side).logsumexp(dim=1) - math.log(_DETECTORS) for side in (sound, damaged))
+        return F.softplus(first).mean() + F.softplus(-second).mean()
+
+    def losses() -> Iterator[Tensor]:
+        for _ in range(100):
+            yield loss(
+                *(
+                    side[torch.randint(len(side), (128,))] + 0.12 * torch.randn(128, _COMPONENTS)
+                    for side in sides
+                )
+            )
+
+    descend(layer, losses, dict, 12, 1e-2, 0.05, anneal=True)
+    head.detectors.weight.data = layer.weight.detach() @ projection * gain * scale
+    head.detectors.bias.data = layer.bias.detach() - math.log(_DETECTORS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with photos, paintings and websites")
+    parser.add_argument("--output", "-o", type=Path, default=PACKAGE_DATA / SPEC.head_file)
+    options = parser.parse_args()
+    material = gather(options.data, headless(SPEC.name))
+    head = fit_builtin(material, torch.ones(len(material.dataset), dtype=torch.bool))
+    rated = torch.cat([table.image for table in material.dataset.ratings]).unique()
+    notes = {
+        "data": "OASIS photographs rated in Brielmann and Pelli 2019, paintings rated in Sidhu et al. 2018, "
+        "and screenshots from Calista (Delitzas et al. 2023), with synthetic damage. No generated images.",
+        "terms": "OASIS is open for research use; neither set of ratings has a licence file; Calista is MIT.",
+    }
+    Model(SPEC, head, Calibration.of(head(material.features[rated])), notes).save(options.output)
+    print(f"Wrote {options.output}")
+
+
+if __name__ == "__main__":
+    main()
