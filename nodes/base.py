@@ -124,15 +124,10 @@ def sheet_of(
     ranked: Sequence[Entry], kept: Container[int] = (), in_input_order: bool = False, note: str = ""
 ) -> dict[str, Any]:
     """The preview of a ranking in which the images at the `kept` input positions are marked."""
-    places = sorted(range(len(ranked)), key=lambda place: ranked[place].index if in_input_order else place)
-    tiles = [
-        Tile(
-            thumbnail(frames([ranked[place].image[None]])),
-            ranked[place],
-            origin(ranked[place]),
-            place + 1,
-            ranked[place].index in kept,
-        )
-        for place in places[:SHEET_LIMIT]
-    ]
+    places = sorted(enumerate(ranked, start=1), key=lambda pair: pair[1].index if in_input_order else pair[0])
+    tiles = []
+    for rank, entry in places[:SHEET_LIMIT]:
+        # The number that leads is the one that the tiles run by.
+        captions = (f"{origin(entry)}:", f"#{rank}") if in_input_order else (f"#{rank}", origin(entry))
+        tiles.append(Tile(thumbnail(frames([entry.image[None]])), entry, *captions, entry.index in kept))
     return host.preview(contact_sheet(tiles, len(ranked), note))

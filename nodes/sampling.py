@@ -112,7 +112,7 @@ class _Search(Node):
         winners = set(kept.indices)
         tried = search.everything().entries
         tiles = [
-            Tile(pictures[entry.index], entry, origin(entry), rank, entry.index in winners)
+            Tile(pictures[entry.index], entry, f"#{rank}", origin(entry), entry.index in winners)
             for rank, entry in enumerate(tried, start=1)
         ]
         sheet = contact_sheet(tiles)

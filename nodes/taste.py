@@ -119,7 +119,7 @@ class RecordPick(Node):
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
         tooltip = (
-            "The number under the image that you prefer. -1 only shows the batch; it goes back to -1 "
+            "The number of the image that you prefer, from 0. -1 only shows the batch; it goes back to -1 "
             "after each run."
         )
         preferred = {"preferred": ("INT", {"default": -1, "min": -1, "max": 4095, "tooltip": tooltip})}

@@ -8,14 +8,14 @@ PRECISIONS = ("exact", "fast")
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if device is None or device == "auto":
-        device = next((name for name, check in available.items() if check()), "cpu")
+        device = next((name for name, found in available.items() if found), "cpu")
     try:
         chosen = torch.device(device)
     except RuntimeError as error:
         raise InputError(f"Unknown device {device!r}. Use cpu, cuda, cuda:1 or mps.") from error
-    if chosen.type in available and not available[chosen.type]():
+    if chosen.type in available and not available[chosen.type]:
         raise InputError(f"This torch finds no {chosen.type} device. Leave the device out, or use cpu.")
     # One spelling for each device, so that all its users share a backbone.
     if chosen.type != "cuda":

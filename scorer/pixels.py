@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 
+import PIL
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -13,6 +14,9 @@ from .errors import ImageError, InputError
 FRAMINGS = ("center", "full")
 # How far a float image may stray outside 0..1, as after a sharp resize, and still be taken for one.
 _TOLERANCE = 0.25
+_HALF = 2**11
+# From version 13, Pillow shrinks a tall image's height first, which moves scores enough to follow it.
+_TALL_FIRST = int(PIL.__version__.split(".")[0]) >= 13
 
 
 def check_framing(framing: str) -> str:
@@ -73,32 +77,41 @@ def crops_of(batch: Tensor, size: int, framing: str) -> Tensor:
 
 def resize(batch: Tensor, height: int, width: int) -> Tensor:
     """Antialiased bicubic on uint8. Like Pillow, it rounds between the two passes."""
-    if batch.shape[2:] == (height, width):
+    rows, columns = batch.shape[2:]
+    if (rows, columns) == (height, width):
         return batch
+    if _TALL_FIRST and columns != width and rows - height > max(0, 2 * (columns - width)):
+        return resize(resize(batch, height, columns), height, width)
+    # torch's kernel is much quicker on a CPU, but its coarser weights show when enlarging.
     # A panorama's matrix would be larger than the panorama.
-    if batch.is_cpu or max(batch.shape[2:]) * max(height, width) > 1 << 22:
+    if (batch.is_cpu and rows >= height) or max(rows, columns) * max(height, width) > 1 << 22:
         return F.interpolate(batch.cpu(), (height, width), mode="bicubic", antialias=True)
     return resize_by_matrices(batch, height, width)
 
 
 def resize_by_matrices(batch: Tensor, height: int, width: int) -> Tensor:
-    """The same for accelerators, where torch has no uint8 resize."""
+    """Width, then height, on any device, and equal to Pillow's passes bit for bit."""
     with torch.autocast(batch.device.type, enabled=False):
         values = batch.to(torch.float32, memory_format=torch.contiguous_format)
-        values = values @ _filter(batch.shape[3], width, batch.device).T
-        values = _filter(batch.shape[2], height, batch.device) @ _to_levels(values)
-        return _to_levels(values).to(torch.uint8)
-
-
-def _to_levels(values: Tensor) -> Tensor:
-    return values.add_(0.5).floor_().clamp_(0, 255)
+        for target in (width, height):
+            if values.shape[3] != target:
+                high, low = (values @ _filter(values.shape[3], target, batch.device)).chunk(2, dim=3)
+                values = (low / _HALF).floor_().add_(high).add_(_HALF / 2).div_(_HALF).floor_().clamp_(0, 255)
+            values = values.transpose(2, 3).contiguous()
+        return values.to(torch.uint8)
 
 
 @lru_cache(maxsize=8)
 def _filter(source: int, target: int, device: torch.device) -> Tensor:
-    """(target, source) weights of the cubic with a = -0.5, widened when shrinking."""
+    """(source, 2 * target) weights of the cubic with a = -0.5, widened when shrinking.
+
+    Pillow rounds them to 22 bits. As two halves of 11, every sum is a whole number that
+    float32 holds exactly, even if the host has turned TF32 on.
+    """
     scale = source / target
-    centres = (torch.arange(target, dtype=torch.float64)[:, None] + 0.5) * scale
-    x = ((torch.arange(source) + 0.5 - centres).abs() / max(scale, 1)).float()
+    centres = (torch.arange(target, dtype=torch.float64) + 0.5) * scale
+    x = (torch.arange(source)[:, None] + 0.5 - centres).abs() / max(scale, 1)
     weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
-    return (weights / weights.sum(dim=1, keepdim=True)).to(device)
+    whole = (weights.abs() / weights.sum(dim=0) * _HALF**2 + 0.5).floor() * weights.sign()
+    high = (whole / _HALF).round()
+    return torch.cat([high, whole - high * _HALF], dim=1).float().to(device)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -31,7 +32,7 @@ from .models import MODELS, default_model
 from .pixels import check_framing
 from .ranking import Ranking
 from .selection import Selection, Verdict
-from .store import Store
+from .store import Store, default_store
 
 if TYPE_CHECKING:
     from .taste import Taste
@@ -69,11 +70,10 @@ class Scorer:
         `weights` is a folder to look in before the hub. With `offload`, the backbone is on
         the device only while it runs.
         """
-        model = model or default_model()
+        model = os.fspath(model or default_model())
         version = None
-        if model not in MODELS and Path(model).is_file():
-            model = Path(model).resolve()
-            status = model.stat()
+        if model not in MODELS and os.path.isfile(model):
+            model, status = os.path.abspath(model), os.stat(model)
             version = (status.st_mtime_ns, status.st_size, status.st_ino)
         folders = weight_folders((Path(weights).resolve(),) if weights else ())
         chosen = choose_device(device)
@@ -212,7 +212,7 @@ class Scorer:
 
     def with_store(self, store: PathLike | bool = True) -> Scorer:
         """Keeps embeddings on disk: in this file, in the command's own (True), or not (False)."""
-        return replace(self, store=Store(None if store is True else store) if store else None)
+        return replace(self, store=default_store() if store is True else Store(store) if store else None)
 
     def save(self, path: PathLike) -> None:
         """Writes a head file, with any taste, audience and calibration in it."""

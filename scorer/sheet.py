@@ -25,8 +25,8 @@ _BACKGROUND, _TEXT, _QUIET, _KEPT, _FAILED = "#1b1c20", "#f2f2f2", "#a9adb8", "#
 class Tile:
     picture: Image.Image
     entry: Entry
-    label: str
-    rank: int
+    heading: str  # before the score
+    label: str  # in small print
     kept: bool = False
 
 
@@ -63,7 +63,7 @@ def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Imag
         if tile.kept:
             draw.rectangle((left - 3, top - 3, left + width + 2, top + height + 2), outline=colour, width=3)
         score, *details = figures(tile.entry)
-        title = f"#{tile.rank}  {score}"
+        title = f"{tile.heading}  {score}"
         draw.text((left, top + height + 5), title, colour, _font(23))
         label = _shorten(tile.label, width - _font(23).getlength(title) - 10)
         draw.text((left + width, top + height + 27), label, _QUIET, _font(15), anchor="rs")

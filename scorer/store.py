@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 
 from .cache import Embedding, State
 from .database import STORE_APPLICATION, open_database
+from .errors import StorageError
 from .files import PathLike
 
 STORE_VARIABLE = "DINO_AESTHETIC_STORE"
@@ -26,16 +27,15 @@ _SPARE_BYTES = 1 << 30  # a cache must not take the last of a disk
 
 
 class Store:
-    """Safe for several threads and processes. Without a path, it is in the user's cache folder.
+    """Safe for several threads and processes.
 
     It only saves time, so when the disk fails or fills, it warns and scoring goes on.
     """
 
-    def __init__(self, path: PathLike | None = None) -> None:
-        path = path or os.environ.get(STORE_VARIABLE)
-        self.path = Path(path or user_cache_path("dino-aesthetic", False) / "embeddings.sqlite")
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
         self._connection = open_database(self.path, "an embedding store", STORE_APPLICATION, _SCHEMA)
-        self.close = weakref.finalize(self, self._connection.close)
+        weakref.finalize(self, self._connection.close)
         self._lock = threading.Lock()
         self._writable = True
 
@@ -80,3 +80,14 @@ class Store:
                 "affected. Free some space, or delete that file if it is damaged.",
                 stacklevel=2,
             )
+
+
+def default_store() -> Store | None:
+    """The one in the user's cache folder. Nobody asked for it, so its faults must not stop a run."""
+    try:
+        return Store(
+            os.environ.get(STORE_VARIABLE) or user_cache_path("dino-aesthetic", False) / "embeddings.sqlite"
+        )
+    except StorageError as error:
+        warnings.warn(f"{error} Going on without it.", stacklevel=3)
+        return None

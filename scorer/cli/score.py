@@ -54,7 +54,9 @@ def run(options: Namespace) -> int:
             print_ranking(ranking)
         if sheet:
             entries = enumerate(ranking.entries[:SHEET_LIMIT], start=1)
-            tiles = [Tile(thumbnail(entry.image), entry, entry.image.name, rank) for rank, entry in entries]
+            tiles = [
+                Tile(thumbnail(entry.image), entry, f"#{rank}", entry.image.name) for rank, entry in entries
+            ]
             with replacing(sheet) as file:
                 write_sheet(contact_sheet(tiles, len(ranking)), file, sheet.suffix.lower() == ".png")
     return scan.problems.status()

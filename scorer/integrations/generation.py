@@ -117,7 +117,7 @@ def _seeded(seed: int, pipe: Any) -> Iterator[list[Any]]:
     device = execution_device(pipe)
     default: list[Any] = [torch.default_generator]
     if device is not None and device.type == "cuda":
-        torch.cuda.init()  # type: ignore[no-untyped-call]
+        torch.cuda.init()
         index = torch.cuda.current_device() if device.index is None else device.index
         default.append(torch.cuda.default_generators[index])
     elif device is not None and device.type == "mps":

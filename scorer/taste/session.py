@@ -37,6 +37,11 @@ _SCHEMA = (
 class Session:
     """Safe to share among a server's threads."""
 
+    _choices: list[Choice]
+    _rows: list[int | None]  # the id of each choice in the database
+    _pair: tuple[int, int] | None
+    _state: dict[str, Any]
+
     def __init__(
         self,
         scorer: Scorer,
@@ -144,8 +149,8 @@ class Session:
         usable = [
             (row, place[a], place[b], label) for row, a, b, label in stored if a in place and b in place
         ]
-        self._rows: list[int | None] = [row[0] for row in usable]
-        self._choices: list[Choice] = [row[1:] for row in usable]
+        self._rows = [row[0] for row in usable]
+        self._choices = [row[1:] for row in usable]
 
     def _keep_features(self, images: tuple[int, int]) -> None:
         backbone = self.scorer.model.spec.backbone

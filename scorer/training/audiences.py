@@ -24,7 +24,7 @@ _COMPONENTS = 384
 _REFERENCES = 512
 _STEPS, _BATCH = 100, 512  # an epoch, which is the same work for any amount of data
 _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.1
-_NOISE = 10.0  # added to the components, over the root of the number of images; it acts as a ridge
+_NOISE = 7.0  # added to the components, over the root of the number of images; it acts as a ridge
 _MEASURED = 10_000  # examples of each side
 _HIDDEN_TRAITS = 0.15
 

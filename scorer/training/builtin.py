@@ -102,7 +102,7 @@ def fit_beauty(material: Material, used: Tensor, rows: Tensor) -> tuple[LinearHe
 
 
 def _fit_detectors(head: GuardedHead, features: Tensor, spoiled: Tensor) -> None:
-    """Tells spoiled from sound. Whitening and noise make it lean on many faint signs, which carry to new kinds."""
+    """Whitening and noise make them lean on many faint signs of damage, which carry to new kinds."""
     scale = prior("all depths", 1.0, head.standardiser.outputs).sqrt()
     inputs = head.standardiser.fit(features)(features) * scale
     _, strengths, directions = torch.svd_lowrank(inputs, _COMPONENTS)

@@ -20,7 +20,7 @@ from .pairs import Pairs
 from .paths import ImageIndex
 from .tables import Table, check_columns, existing, read_table
 
-MAX_IMAGES = 200_000
+MAX_IMAGES = 100_000
 RATINGS = ("image", "rating")
 _LAYOUTS = (RATINGS, ("image_a", "image_b", "choice"), ("winner", "loser"))
 _OUTCOMES = {"a": 1.0, "b": 0.0, "tie": 0.5, "skip": None}
@@ -143,7 +143,10 @@ def _note_mapped(table: Table, unused: dict[str, str]) -> None:
 
 
 def _check_count(table: Table, so_far: int) -> None:
-    roles = [role for role in ("image", "image_a", "image_b") if role in table.roles] or ["winner", "loser"]
+    roles: list[str] = [role for role in ("image", "image_a", "image_b") if role in table.roles] or [
+        "winner",
+        "loser",
+    ]
     if so_far + len({cell for role in roles for cell in table.cells(role)}) > MAX_IMAGES:
         raise InputError(f"{table.path} brings the images past the limit of {MAX_IMAGES:,}. Use a sample.")
 

@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 from ..decode import check_file
 from ..errors import ImageError, InputError
+from ..folders import find_images
 from ..images import content_key
 from .tables import Table
 
@@ -21,6 +22,7 @@ class ImageIndex:
         self._by_path: dict[Path, int] = {}
         self._by_key: dict[bytes, int] = {}
         self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._names: dict[Path, dict[str, list[Path]]] = {}
 
     def add(self, table: Table, role: str) -> list[int]:
         """The number of the image in each row. Every file is checked now, before the long work."""
@@ -47,7 +49,7 @@ class ImageIndex:
             return None
 
     def locate(self, table: Table, cell: str) -> Path:
-        """As Windows would: with either slash, and in any letter case."""
+        """With either slash, in any letter case, or by a bare name that only one image has."""
         root = self.root or table.path.parent
         if os.path.isfile(root / cell):
             return root / cell
@@ -56,6 +58,11 @@ class ImageIndex:
             matches = [] if os.path.exists(path / part) else self._listing(path).get(_fold(part), [])
             path /= matches[0] if len(matches) == 1 else part
         if not os.path.isfile(path):
+            named = self._by_name(root).get(_fold(cell), [])
+            if len(named) == 1:
+                return named[0]
+            if named:
+                raise ImageError(f"That could be {named[0]} or {named[1]}. Give its whole path.")
             fix = "Use paths relative to the table." if PureWindowsPath(cell).drive else "Correct the row."
             raise ImageError(f"There is no such image in {root}. {fix} For another folder, use --images.")
         return path
@@ -71,6 +78,14 @@ class ImageIndex:
                 self.origins.append(origin)
             self._by_path[path] = self._by_key[key]
         return self._by_path[path]
+
+    def _by_name(self, root: Path) -> dict[str, list[Path]]:
+        if root not in self._names:
+            names = self._names[root] = {}
+            for path in find_images([root], problem=lambda *_: None):
+                for name in (path.name, path.stem):
+                    names.setdefault(_fold(name), []).append(path)
+        return self._names[root]
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:

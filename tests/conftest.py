@@ -1,0 +1,165 @@
+import os
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import skimage.data
+import timm
+import torch
+from fake_host import ROOT, FakeHost, load_pack
+from hypothesis import settings
+from material import drawing, published_head
+from PIL import Image
+from safetensors.torch import save_file
+
+from dino_aesthetic import Scorer
+from dino_aesthetic.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DINO_AESTHETIC_STORE", str(tmp_path_factory.mktemp("store") / "embeddings.sqlite"))
+        patch.setenv("DINO_AESTHETIC_MODEL", "dinov2-small")
+        yield
+
+
+@pytest.fixture
+def scorer():
+    """Real DINOv2 weights, and the head that we ship."""
+    return Scorer.load("dinov2-small", "cpu")
+
+
+@pytest.fixture(scope="session")
+def photos():
+    names = ("astronaut", "chelsea", "coffee", "rocket", "hubble_deep_field", "immunohistochemistry")
+    return [Image.fromarray(getattr(skimage.data, name)()) for name in names]
+
+
+@pytest.fixture(scope="session")
+def batch(photos):
+    """Four photographs, as ComfyUI holds them."""
+    return torch.stack([torch.from_numpy(np.array(photo.resize((256, 256)))) for photo in photos[:4]]) / 255
+
+
+@pytest.fixture(scope="session")
+def dinov3_weights(tmp_path_factory):
+    """A folder of random weights in the real formats."""
+    folder = tmp_path_factory.mktemp("dinov3")
+    torch.manual_seed(0)
+    state = timm.create_model("vit_base_patch16_dinov3.lvd1689m", num_classes=0).state_dict()
+    for name, tensor in state.items():
+        # Fresh layer scales are 1e-5 and fresh attention is flat, which would hide a broken block.
+        if "gamma" in name:
+            tensor.uniform_(0.1, 1)
+        elif "qkv" in name:
+            tensor.mul_(3)
+        elif tensor.ndim == 1 or "token" in name:
+            tensor.add_(torch.randn_like(tensor) * 0.1)
+    save_file(state, folder / "vit_base_patch16_dinov3.lvd1689m.safetensors")
+    torch.save(published_head(768), folder / "v1_dinov3_vitb.pt")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def gallery(tmp_path_factory):
+    """80 drawings in a folder, and the warmth of each, from 0 (blue) to 1 (red)."""
+    folder = tmp_path_factory.mktemp("gallery")
+    (folder / "images").mkdir()
+    warmth = {}
+    for number, value in enumerate(np.random.default_rng(0).permutation(80) / 79):
+        warmth[folder / "images" / f"{number:02}.png"] = float(value)
+        drawing(number, value).save(folder / "images" / f"{number:02}.png")
+    return folder, warmth
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """`with encoded(scorer) as sizes` lists the size of each pass through the backbone."""
+
+    @contextmanager
+    def watch(scorer):
+        sizes = []
+        hook = scorer.backbone.encoder.register_forward_pre_hook(
+            lambda _, inputs: sizes.append(len(inputs[0]))
+        )
+        scorer.backbone.cache.clear()
+        try:
+            yield sizes
+        finally:
+            hook.remove()
+
+    return watch
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    fake, modules = FakeHost(tmp_path / "comfy"), {}
+    fake.install(modules)
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    return fake
+
+
+@pytest.fixture
+def node(host):
+    """Runs a node as the host would, with its widgets' defaults, and gives its outputs by name."""
+    instances = {}
+
+    def run(kind, /, **given):
+        instance = instances.setdefault(kind, load_pack().NODE_CLASS_MAPPINGS[f"DinoAesthetic{kind}"]())
+        inputs = {}
+        for name, (choices, options) in (
+            item for part in instance.INPUT_TYPES().values() for item in part.items()
+        ):
+            if not options.get("forceInput") and (
+                "default" in options or (isinstance(choices, list) and choices)
+            ):
+                inputs[name] = options.get("default", choices[0])
+        inputs |= given
+        if getattr(instance, "INPUT_IS_LIST", False):
+            inputs = {name: value if isinstance(value, list) else [value] for name, value in inputs.items()}
+        with torch.inference_mode():
+            out = instance.run(**inputs)
+        out = out if isinstance(out, dict) else {"result": out}
+        return dict(zip(instance.RETURN_NAMES, out["result"], strict=True), ui=out.get("ui"))
+
+    run.instances = instances
+    return run
+
+
+@pytest.fixture(scope="session")
+def human_data():
+    folder = ROOT / os.environ.get("DINO_AESTHETIC_DATA", "../shared/data")
+    if not folder.is_dir():
+        pytest.skip("the human ratings are not here; name their folder in DINO_AESTHETIC_DATA")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("Chromium is not on PATH; name it in CHROMIUM")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        yield launched
+        launched.close()

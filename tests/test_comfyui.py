@@ -1,0 +1,352 @@
+"""The nodes and workflows in a real ComfyUI, whose checkout is named in COMFYUI_DIR."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fake_host import ROOT
+from PIL import Image
+
+from dino_aesthetic import Taste
+
+WORKFLOWS = sorted((ROOT / "example_workflows").glob("*.json"))
+SAMPLES = ROOT / "examples" / "images"
+
+
+class Server:
+    def __init__(self, base, port):
+        self.base, self.address = base, f"http://127.0.0.1:{port}"
+
+    def ask(self, path, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            with urllib.request.urlopen(
+                urllib.request.Request(self.address + path, data, {"Content-Type": "application/json"})
+            ) as response:
+                return json.loads(response.read() or "null")
+        except urllib.error.HTTPError as error:
+            raise AssertionError(error.read().decode()) from error
+
+    def wait(self, prompt_id):
+        return until(lambda: self.ask(f"/history/{prompt_id}").get(prompt_id))
+
+    def start(self, graph):
+        return self.ask("/prompt", {"prompt": graph})["prompt_id"]
+
+    def run(self, graph):
+        result = self.wait(self.start(graph))
+        assert result["status"]["status_str"] == "success", result["status"]["messages"][-1]
+        return result["outputs"]
+
+    def log(self):
+        return (self.base / "log").read_text(errors="replace")
+
+
+def until(check, seconds=180):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if found := check():
+                return found
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    if not os.environ.get("COMFYUI_DIR"):
+        pytest.skip("name a ComfyUI checkout in COMFYUI_DIR")
+    base = tmp_path_factory.mktemp("comfyui")
+    shutil.copytree(
+        ROOT, base / "custom_nodes" / "dino-aesthetic", ignore=shutil.ignore_patterns(".*", "*venv*", "build")
+    )
+    shutil.copy(ROOT / "tests" / "comfy_probes.py", base / "custom_nodes")
+    shutil.copytree(SAMPLES, base / "input")
+    Image.open(SAMPLES / "cat.jpg").save(base / "input" / "example.png")
+    (base / "models" / "aesthetic").mkdir(parents=True)
+    shutil.copy(
+        ROOT / "tests" / "formats" / "1" / "head-audience.safetensors",
+        base / "models" / "aesthetic" / "panel.safetensors",
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = [
+        "--cpu",
+        "--listen",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--disable-api-nodes",
+        "--base-directory",
+        base,
+        "--database-url",
+        "sqlite:///:memory:",
+    ]
+    command = [
+        os.environ.get("COMFYUI_PYTHON", sys.executable),
+        Path(os.environ["COMFYUI_DIR"]) / "main.py",
+        *options,
+    ]
+    with (base / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+        try:
+            running = Server(base, port)
+            until(lambda: running.ask("/system_stats"))
+            running.ask("/settings", {"Comfy.TutorialCompleted": True})
+            yield running
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def page(server, browser):
+    opened = browser.new_page(viewport={"width": 1600, "height": 900})
+    opened.route(lambda url: not url.startswith(server.address), lambda route: route.abort())
+    opened.goto(server.address)
+    opened.wait_for_function(
+        "window.app?.vueAppReady && window.LiteGraph?.registered_node_types.DinoAestheticScore && "
+        "app.graph.nodes.length"
+    )
+    return opened
+
+
+def call(kind, **inputs):
+    return {"class_type": kind, "inputs": inputs}
+
+
+def probe(node, output=0):
+    return call("Probe", value=[node, output])
+
+
+def generation(batch_size=1):
+    return {
+        "model": call("TinyCheckpoint"),
+        "text": call("CLIPTextEncode", clip=["model", 1], text="a"),
+        "latent": call("EmptyLatentImage", width=64, height=64, batch_size=batch_size),
+    }
+
+
+def sampling(sampler_name="euler", steps=3):
+    conditioning = {
+        "model": ["model", 0],
+        "positive": ["text", 0],
+        "negative": ["text", 0],
+        "latent_image": ["latent", 0],
+    }
+    return conditioning | {
+        "steps": steps,
+        "cfg": 1,
+        "sampler_name": sampler_name,
+        "scheduler": "normal",
+        "denoise": 1,
+    }
+
+
+def test_real_images_are_scored_ranked_and_filtered(server, scorer):
+    names = ["cat-melted.jpg", "cat.jpg"]
+    graph = {name: call("LoadImage", image=name) for name in names} | {
+        "batch": call("ImageBatch", image1=[names[0], 0], image2=[names[1], 0]),
+        "score": call("DinoAestheticScore", images=["batch", 0]),
+        "rank": call("DinoAestheticRank", images=["score", 0]),
+        "best": call("DinoAestheticBestOfN", images=["rank", 0], keep=1),
+        "none": call("DinoAestheticBestOfN", images=["batch", 0], keep=1, min_score=99),
+        "saved": call("SaveImage", images=["best", 0], filename_prefix=["best", 6]),
+        "skipped": call("SaveImage", images=["none", 0], filename_prefix=["none", 6]),
+        "rejected": call("PreviewImage", images=["none", 1]),
+        "scores": probe("score", 1),
+        "indices": probe("rank", 4),
+    }
+    out = server.run(graph)
+    assert out["scores"]["values"] == pytest.approx(
+        scorer.score(SAMPLES / name for name in names).tolist(), abs=0.02
+    )
+    assert out["indices"]["values"] == [1, 0] and "Encoder" in out["indices"]["loaded"]
+    assert "skipped" not in out and len(out["rejected"]["images"]) == 2
+    (saved,) = out["saved"]["images"]
+    assert saved["filename"].startswith(f"score{out['scores']['values'][1]:.3f}")
+    assert np.array_equal(
+        Image.open(server.base / "output" / saved["filename"]), Image.open(SAMPLES / "cat.jpg")
+    )
+
+    server.ask("/free", {"unload_models": True, "free_memory": True})
+    until(
+        lambda: (
+            not server.run(
+                {
+                    "latent": generation()["latent"],
+                    "image": call(
+                        "EmptyImage", width=8, height=8, batch_size=1, color=int(time.time()) % 999
+                    ),
+                    "probe": probe("image"),
+                }
+            )["probe"]["loaded"]
+        ),
+        20,
+    )
+    assert "memory leak" not in server.log()
+
+
+def test_a_picked_latent_decodes_to_the_picked_image(server):
+    graph = generation(4) | {
+        "sampled": call("KSampler", seed=1, **sampling()),
+        "images": call("VAEDecode", samples=["sampled", 0], vae=["model", 2]),
+        "best": call("DinoAestheticBestOfN", images=["images", 0], latents=["sampled", 0], keep=1),
+        "again": call("VAEDecode", samples=["best", 2], vae=["model", 2]),
+        "picked": call("PreviewImage", images=["best", 0]),
+        "decoded": call("PreviewImage", images=["again", 0]),
+    }
+    out = server.run(graph)
+    picked, decoded = (
+        np.array(Image.open(server.base / "temp" / out[name]["images"][0]["filename"]), int)
+        for name in ("picked", "decoded")
+    )
+    assert picked.std() > 1 and np.abs(picked - decoded).max() <= 1
+
+
+@pytest.mark.parametrize("custom", [False, True], ids=["ksampler", "custom"])
+@pytest.mark.parametrize("sampler", ["euler", "euler_ancestral", "dpmpp_2m_sde"])
+def test_a_winning_seed_gives_its_image_again_exactly(server, sampler, custom):
+    search = {"vae": ["model", 2], "n": 4, "keep": 2, "seed": 100}
+    parts = {
+        "guider": ["guider", 0],
+        "sampler": ["sampler", 0],
+        "sigmas": ["sigmas", 0],
+        "latent_image": ["latent", 0],
+    }
+    graph = generation() | {
+        "guider": call("BasicGuider", model=["model", 0], conditioning=["text", 0]),
+        "sampler": call("KSamplerSelect", sampler_name=sampler),
+        "sigmas": call("BasicScheduler", model=["model", 0], scheduler="normal", steps=3, denoise=1),
+    }
+    best = (
+        call("DinoAestheticBestOfNCustomSampler", **parts, **search)
+        if custom
+        else call("DinoAestheticBestOfNSampler", **sampling(sampler), **search)
+    )
+    loads = server.log().count("Requested to load BaseModel")
+    out = server.run(graph | {"best": best, "images": probe("best"), "seeds": probe("best", 2)})
+    assert server.log().count("Requested to load BaseModel") <= loads + 1
+    assert len({digest for (digest,) in out["images"]["values"]}) == 2
+    for seed, image in zip(out["seeds"]["values"], out["images"]["values"], strict=True):
+        plain = (
+            call("SamplerCustomAdvanced", noise=["noise", 0], **parts)
+            if custom
+            else call("KSampler", seed=seed, **sampling(sampler))
+        )
+        decode = {
+            "plain": plain,
+            "noise": call("RandomNoise", noise_seed=seed),
+            "image": call("VAEDecode", samples=["plain", 0], vae=["model", 2]),
+        }
+        assert server.run(graph | decode | {"probe": probe("image")})["probe"]["values"] == [image]
+
+
+def test_cancel_stops_a_search_and_the_next_run_works(server):
+    def graph(n):
+        return generation() | {
+            "best": call(
+                "DinoAestheticBestOfNSampler", **sampling(steps=20), vae=["model", 2], n=n, keep=1, seed=0
+            )
+        }
+
+    bars = server.log().count("20/20")
+    prompt_id = server.start(graph(256))
+    until(lambda: server.log().count("20/20") > bars + 2)
+    server.ask("/interrupt", {})
+    assert server.wait(prompt_id)["status"]["messages"][-1][0] == "execution_interrupted"
+    assert server.run(graph(1))["best"]["images"]
+
+
+def test_taste_nodes(server):
+    graph = {
+        "cat": call("LoadImage", image="cat.jpg"),
+        "all": call("DinoAestheticCalibrate", folder="twelve"),
+        "one": call(
+            "DinoAestheticLearnTaste",
+            liked_folder="twelve",
+            disliked_folder="",
+            strength=1,
+            disliked=["cat", 0],
+            scorer=["all", 0],
+        ),
+        "save": call("DinoAestheticSaveTaste", scorer=["one", 0], name="saved", if_exists="add to it"),
+    }
+    (server.base / "input" / "twelve").mkdir()
+    for number in range(12):
+        Image.open(SAMPLES / "coffee.jpg").rotate(number * 5).save(
+            server.base / "input" / "twelve" / f"{number}.png"
+        )
+    server.run(graph), server.run(graph)
+    assert len(Taste.load(server.base / "models" / "aesthetic" / "tastes" / "saved.safetensors")) == 13
+    graph |= {
+        "loaded": call("DinoAestheticLoadTaste", name="saved", strength=1),
+        "blend": call(
+            "DinoAestheticBlendTastes", scorer_a=["loaded", 0], scorer_b=["one", 0], weight_a=1, weight_b=2
+        ),
+    }
+    for name in ("all", "blend"):
+        graph |= {
+            f"by {name}": call("DinoAestheticScore", images=["cat", 0], scorer=[name, 0]),
+            f"{name} score": probe(f"by {name}", 1),
+        }
+    out = server.run(graph)
+    assert out["blend score"]["values"] < out["all score"]["values"]
+
+
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
+def test_workflows_load_in_the_browser_and_run(server, page, path):
+    saved = json.loads(path.read_text(encoding="utf-8"))
+    assert Image.open(path.with_suffix(".jpg")).width >= 400
+    assert path.stem in server.ask("/workflow_templates")["dino-aesthetic"]
+    page.evaluate("workflow => app.loadGraphData(workflow)", saved)
+    assert (
+        page.evaluate("app.graph.nodes.filter(node => !LiteGraph.registered_node_types[node.type]).length")
+        == 0
+    )
+    loaded = {
+        node["id"]: node
+        for node in page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize()))")["nodes"]
+    }
+    for node in saved["nodes"]:
+        assert loaded[node["id"]].get("widgets_values", []) == node.get("widgets_values", [])
+    graph = page.evaluate("async () => (await app.graphToPrompt()).output")
+    for name, node in graph.items():
+        if node["class_type"] == "CheckpointLoaderSimple":
+            graph[name] = call("TinyCheckpoint")
+        smaller = {"width": 64, "height": 64, "steps": 2}
+        node["inputs"].update({field: value for field, value in smaller.items() if field in node["inputs"]})
+    out = server.run(graph)
+    assert any(
+        graph[name]["class_type"].startswith("DinoAesthetic") and shown["images"]
+        for name, shown in out.items()
+    )
+
+
+def test_a_recorded_pick_does_not_carry_over_to_the_next_batch(server, page):
+    page.evaluate(
+        "workflow => app.loadGraphData(workflow)",
+        json.loads((ROOT / "example_workflows" / "Personal taste.json").read_text()),
+    )
+    widget = (
+        "app.graph.findNodesByType('DinoAestheticRecordPick')[0].widgets.find(each => each.name == "
+        "'preferred')"
+    )
+    page.evaluate(f"async () => {{ {widget}.value = 2; await app.queuePrompt(0); }}")
+    path = server.base / "models" / "aesthetic" / "tastes" / "my taste.safetensors"
+    until(path.exists)
+    assert len(Taste.load(path)) == 3 and page.evaluate(f"{widget}.value") == -1
+
+
+def test_help_pages_are_served(server):
+    with urllib.request.urlopen(
+        f"{server.address}/extensions/dino-aesthetic/docs/DinoAestheticScore/en.md"
+    ) as response:
+        assert response.read().startswith(b"# Aesthetic Score")

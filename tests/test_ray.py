@@ -1,0 +1,44 @@
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+import ray
+
+from dino_aesthetic import InputError
+from dino_aesthetic.integrations.ray import score_to_parquet
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    ray.init(
+        "local",
+        num_cpus=2,
+        num_gpus=0,
+        include_dashboard=False,
+        object_store_memory=200 << 20,
+        _node_ip_address="127.0.0.1",
+    )
+    yield
+    ray.shutdown()
+
+
+def test_two_workers_match_one_process_and_go_on_past_a_bad_file(cluster, command, scorer, gallery, tmp_path):
+    folder = Path(shutil.copytree(gallery[0] / "images", tmp_path / "images"))
+    taste = scorer.learn_taste(liked=folder / "00.png", disliked=folder / "01.png")
+    taste.save(tmp_path / "taste")
+    expected = scorer.with_taste(taste).score(folder).tolist()
+    (folder / "bad.png").write_text("not an image")
+    (folder / "caption.txt").write_text("not an image")
+    assert (
+        command(
+            "ray", folder.as_uri(), "--to", tmp_path / "out", "--workers", 2, "--taste", tmp_path / "taste"
+        )[0]
+        == 0
+    )
+    *rows, bad = sorted(pyarrow.parquet.read_table(tmp_path / "out").to_pylist(), key=lambda row: row["path"])
+    assert [row["score"] for row in rows] == pytest.approx(expected, abs=2e-3)
+    assert bad["score"] is None and "damaged" in bad["problem"]
+    with pytest.raises(InputError, match="not empty"):
+        score_to_parquet(folder, tmp_path / "out", scorer)
