@@ -123,7 +123,7 @@ class GuardedHead(Head):
     def forward(self, features: Tensor) -> Tensor:
         damage = self.detectors(self.standardiser(features)).logsumexp(dim=1)  # log-odds
         # Nearly flat among sound images, so that it leaves their order to the ratings.
-        penalty = 4 * torch.sigmoid(damage - 2) + 0.03 * damage
+        penalty = 0.9 * F.softplus((damage - 4) / 2.5) + 0.02 * damage
         scores: Tensor = self.beauty(features) - penalty * self.penalty_scale
         return scores
 

@@ -10,6 +10,7 @@ from packaging.version import Version
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from .encoder import Encoder
 from .errors import ModelError
@@ -17,6 +18,17 @@ from .hub import CorruptFileError
 from .models import ModelSpec
 
 OLDEST_TIMM = "1.0.20"
+
+
+class _WithoutWeights(TorchFunctionMode):
+    """Puts layers' weights on the meta device, where initialising them is free.
+
+    `torch.device("meta")` would also catch numbers that timm 1.0.20 needs to read back.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        device = {"device": "meta"} if func in (torch.empty, torch.zeros, torch.randn) else {}
+        return func(*args, **{**(kwargs or {}), **device})
 
 
 def import_timm() -> Any:
@@ -42,7 +54,7 @@ def read_encoder(spec: ModelSpec, dtype: torch.dtype, path: Path) -> tuple[Encod
         raise _damaged(path, str(error)) from error
     fingerprint = _fingerprint(state, path)
     state = {name: tensor.float() for name, tensor in state.items()}
-    with torch.device("meta"):
+    with _WithoutWeights():
         model = timm.create_model(spec.backbone, num_classes=0, img_size=spec.size)
     grid = list(model.patch_embed.grid_size)
     try:
@@ -56,7 +68,7 @@ def read_encoder(spec: ModelSpec, dtype: torch.dtype, path: Path) -> tuple[Encod
         ) from error
     table = None
     if getattr(model, "rope", None) is not None:
-        # The table is not in the weight file, so the one built on the meta device is empty.
+        # The table is not in the weight file, and the model's own may be on the meta device.
         rope = type(model.rope)(model.rope.dim, temperature=model.rope.temperature)
         table, model.rope = rope.eval().get_embed(grid), None
     return Encoder(model, table, dtype), fingerprint

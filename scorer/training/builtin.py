@@ -29,7 +29,7 @@ from .trainer import headless
 
 SPEC = MODELS["dinov2-small"]
 SPOILED_EACH, SOUND_EACH = 9, 2  # copies of each image
-_DETECTORS, _COMPONENTS = 32, 2048
+_DETECTORS, _COMPONENTS = 64, 512
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _fit_detectors(head: GuardedHead, features: Tensor, spoiled: Tensor) -> None
     scale = prior("all depths", 1.0, head.standardiser.outputs).sqrt()
     inputs = head.standardiser.fit(features)(features) * scale
     _, strengths, directions = torch.svd_lowrank(inputs, _COMPONENTS)
-    projection = (directions / strengths**0.9).T.contiguous()
+    projection = (directions / strengths**0.7).T.contiguous()
     components = linear(inputs, projection)
     gain = 10 / components.square().sum(dim=1).mean().sqrt()
     sides = [components[mask] * gain for mask in (~spoiled, spoiled)]
@@ -114,18 +114,19 @@ def _fit_detectors(head: GuardedHead, features: Tensor, spoiled: Tensor) -> None
 
     def loss(sound: Tensor, damaged: Tensor) -> Tensor:
         first, second = (layer(side).logsumexp(dim=1) - math.log(_DETECTORS) for side in (sound, damaged))
-        return F.softplus(first).mean() + F.softplus(-second).mean()
+        # A sound image taken for spoiled is the costlier mistake.
+        return 4 * F.softplus(first).mean() + F.softplus(-second).mean()
 
     def losses() -> Iterator[Tensor]:
         for _ in range(100):
             yield loss(
                 *(
-                    side[torch.randint(len(side), (128,))] + 0.12 * torch.randn(128, _COMPONENTS)
+                    side[torch.randint(len(side), (128,))] + 0.35 * torch.randn(128, _COMPONENTS)
                     for side in sides
                 )
             )
 
-    descend(layer, losses, dict, 12, 1e-2, 0.05, anneal=True)
+    descend(layer, losses, dict, 15, 1e-2, 0.05, anneal=True)
     head.detectors.weight.data = layer.weight.detach() @ projection * gain * scale
     head.detectors.bias.data = layer.bias.detach() - math.log(_DETECTORS)
 

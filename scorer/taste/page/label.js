@@ -30,7 +30,9 @@ async function show(state) {
   byId("folder").textContent = state.folder;
   byId("count").textContent = `${state.choices} ${state.choices === 1 ? "choice" : "choices"}`;
   byId("favourites").replaceChildren(...state.favourites.map((image) => picture(image, "small")));
-  byId("report").textContent = state.report || "Nothing yet. Go with your first reaction.";
+  byId("report").textContent = state.report
+    ? `${state.report} Pairs here are close calls, so expect low figures.`
+    : "Nothing yet. Go with your first reaction.";
   byId("saved").textContent = state.report ? `Saved to ${state.taste}. Stop whenever you like.` : "";
   document.querySelector("[data-label=undo]").disabled = !state.choices;
   turn = state.turn;
