@@ -11,7 +11,7 @@ from .features import DEPTHS
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, by the faster route for the hardware."""
-    if x.is_cpu and x.dtype == torch.float32 and torch.backends.mkl.is_available():
+    if x.is_cpu and x.dtype != torch.float64 and torch.backends.mkl.is_available():
         # As a 1x1 convolution it runs in oneDNN, which unlike MKL uses AVX-512 on AMD too.
         # The dilation changes nothing, but keeps torch on that route with a single thread.
         rows = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
@@ -51,8 +51,8 @@ class Encoder(nn.Module):
             # Rows that turn by nothing stand for the prefix tokens, so that no slicing is needed.
             sin, cos = rope.view(len(rope), 2, 1, 2, -1).unbind(1)
             prefix = sin.new_zeros(model.num_prefix_tokens, *sin.shape[1:])
-            sin = torch.cat([prefix, sin * torch.tensor([[-1.0], [1.0]])])
-            cos = torch.cat([prefix + 1, cos])
+            sin = torch.cat([prefix, sin * torch.tensor([[1.0], [-1.0]])])
+            cos = torch.cat([prefix + 1, cos])[:, :, 0].contiguous()  # its halves are equal
         self.register_buffer("cos", cos)
         self.register_buffer("sin", sin)
 
@@ -94,7 +94,9 @@ class Encoder(nn.Module):
         qkv = _through(attention.qkv, x).view(batch, tokens, 3 * heads, -1)
         if self.cos is not None and self.sin is not None:
             halves = qkv[:, :, : 2 * heads].unflatten(-1, (2, -1))
-            torch.addcmul(halves * self.cos, halves.flip(-2), self.sin, out=halves)
+            crossed = (halves * self.sin).unbind(-2)
+            for half, other in zip(halves.unbind(-2), reversed(crossed), strict=True):
+                torch.addcmul(other, half, self.cos, out=half)
         query, key, value = qkv.transpose(1, 2).chunk(3, dim=1)
         mixed = F.scaled_dot_product_attention(query, key, value)
         return _through(attention.proj, mixed.transpose(1, 2).reshape(batch, tokens, width))

@@ -20,7 +20,7 @@ from .head import AudienceHead
 def for_audience(scorer: Scorer, traits: Mapping[str, Any]) -> Scorer:
     head = deepcopy(audience_head(scorer))
     head.audience = head.traits.code(traits).double()
-    moved = replace(scorer, model=replace(scorer.model, head=head))
+    moved = replace(scorer, model=replace(scorer.model, head=head), taste=None, generic=None)
     return moved.with_calibration(head.predict(head.reference)[1])
 
 
