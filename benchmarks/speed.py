@@ -297,9 +297,7 @@ class Benchmark:
             axis.bar_label(
                 axis.barh(names, [self.bars[name] for name in names], color=colours), fmt="%.4g", padding=3
             )
-            axis.set(
-                xscale="log", xlabel=f"milliseconds for a 1024 px image, {self.device.type}, random weights"
-            )
+            axis.set(xlabel=f"milliseconds for a 1024 px image, {self.device.type}, random weights")
 
 
 def _stream(score: Callable[[Any], Tensor], images: Tensor, count: int) -> Tensor:

@@ -109,7 +109,11 @@ def one(values: Sequence[Any] | None, name: str, default: Any = None) -> Any:
 
 def frames(batches: Sequence[Tensor] | None) -> list[ImageArray]:
     """Each image, with the layout and range that ComfyUI promises, so that none is refused."""
-    return [ImageArray(image, "HWC", (0, 1)) for batch in batches or [] for image in batch]
+    return [
+        ImageArray(image, "HWC", (0, 1) if batch.is_floating_point() else None)
+        for batch in batches or []
+        for image in batch
+    ]
 
 
 def selection_of(

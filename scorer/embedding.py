@@ -114,8 +114,10 @@ class Embedder:
                 job.pixels = job.item.pixels()
                 if job.pixels.is_cpu:
                     salt = f"{self.framing} {job.item.value_range}"
-                    known = self._look_up(job, content_key(job.pixels, salt))
-                    if not known and not self.backbone.accelerated:
+                    if self._look_up(job, content_key(job.pixels, salt)):
+                        job.pixels = None
+                    # A PIL image's pixels are our own copy, which mustn't wait at full size.
+                    elif isinstance(source, Image.Image) or not self.backbone.accelerated:
                         self._crop([job], job.pixels[None])
             else:
                 before = _version(source)

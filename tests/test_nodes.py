@@ -103,6 +103,12 @@ def test_lists_of_mixed_sizes(node, batch, scorer):
     assert len(out["filename"]) == len(out["images"])
 
 
+def test_images_from_other_packs_may_be_bytes_or_far_out_of_range(node, batch):
+    plain = node("Score", images=[batch[:1], (batch[:1] * 3).clamp(0, 1)])["scores"]
+    odd = node("Score", images=[(batch[:1] * 255).round().byte(), batch[:1] * 3])["scores"]
+    assert odd == pytest.approx(plain, abs=1e-3)
+
+
 def test_when_nothing_passes(node, batch):
     out = node("BestOfN", images=batch, min_score=99)
     assert (
