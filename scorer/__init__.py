@@ -8,7 +8,6 @@ from .ranking import Ranking
 from .scorer import Scorer
 from .taste import Taste
 
-__version__ = "0.1.0"
 __all__ = [
     "AestheticError",
     "EncodedImage",

@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from .. import __version__
 from ..errors import AestheticError
 from . import calibrate, evaluate, label, panel, pick, ray, score, train
 from .terminal import say
@@ -18,7 +17,6 @@ COMMANDS = (score, pick, label, train, evaluate, calibrate, panel, ray)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 if some files could not be read, or 2 on an error."""
     parser = argparse.ArgumentParser("dino-aesthetic", description="Picks the best of your images.")
-    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
         command = commands.add_parser(
