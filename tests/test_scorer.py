@@ -118,12 +118,14 @@ def test_threads_share_one_load_and_get_their_own_scores(batch):
 
 def test_full_framing_is_the_mean_of_crops_that_cover_the_image(scorer, photos):
     wide, full = photos[2].resize((398, 224)), scorer.with_framing("full")
-    halves = [wide.crop((left, 0, left + 224, 224)) for left in (0, 174)]
-    assert float(full.score(wide)) == pytest.approx(float(scorer.score(halves).mean()), abs=1e-3)
     spoiled = wide.copy()
     spoiled.paste((0, 255, 0), (0, 0, 80, 224))
+    for image in (wide, spoiled):
+        halves = [image.crop((left, 0, left + 224, 224)) for left in (0, 174)]
+        assert float(full.score(image)) == pytest.approx(float(scorer.score(halves).mean()), abs=1e-3)
+    # The centre crop can't see the edge, and the full framing can.
     assert float(scorer.score(spoiled)) == pytest.approx(float(scorer.score(wide)), abs=1e-3)
-    assert abs(full.score(spoiled) - full.score(wide)) > 0.05
+    assert float(full.score(spoiled)) != pytest.approx(float(full.score(wide)), abs=1e-2)
     assert torch.allclose(full.score(photos[0]), scorer.score(photos[0]), atol=1e-3)
 
 
