@@ -110,6 +110,7 @@ def build(name):
 
 
 if __name__ == "__main__":  # under `accelerate launch`
+    import atexit
     import json
     import os
     import sys
@@ -118,6 +119,8 @@ if __name__ == "__main__":  # under `accelerate launch`
     from dino_aesthetic import best_of_n
 
     pipe, arguments = build("sd")
+    # Registered first, so that it runs last: the process group must be gone by then.
+    atexit.register(lambda: torch.distributed.is_initialized() and os._exit(3))
     made = []
     ranking = best_of_n(
         pipe, n=7, keep=2, diversity=0.3, callback=lambda each: made.append(each.seed), **arguments
