@@ -21,7 +21,7 @@ def judge_clip(scorer: Scorer, clip: Any, frames: int, likeness: bool) -> Verdic
         raise InputError("A clip has no frames. Check the step that made it.")
     count = min(frames, len(clip))
     places = np.linspace(0, len(clip) - 1, count).round().astype(int) if count > 1 else [len(clip) // 2]
-    found = [job.result() for jobs in scorer.embed(clip[place] for place in places) for job in jobs]
+    found = [job.result() for job in scorer.embed(clip[place] for place in places)]
     states = [each.state for each in found]
     state = State.OK
     if State.NOT_FINITE in states:

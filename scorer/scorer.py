@@ -154,15 +154,21 @@ class Scorer:
         self, images: Images, progress: Progress | None = None, likeness: bool = False
     ) -> Iterator[tuple[Job, Verdict | None]]:
         """As `judge`, but an unreadable image gets no verdict, and its job's `error` says why."""
-        for jobs in self.embed(images):
+        for jobs in self._windows(images, progress):
             verdicts = iter(self.verdicts([job.embedding for job in jobs if job.embedding], likeness))
             for job in jobs:
                 yield job, next(verdicts) if job.embedding else None
+
+    def embed(self, images: Images, progress: Progress | None = None) -> Iterator[Job]:
+        """Each image's finished job, in input order."""
+        for jobs in self._windows(images, progress):
+            yield from jobs
+
+    def _windows(self, images: Images, progress: Progress | None) -> Iterator[list[Job]]:
+        for jobs in Embedder(self.backbone, self.framing, self.store).run(items_of(images)):
+            yield jobs
             if progress:
                 progress(len(jobs))
-
-    def embed(self, images: Images) -> Iterator[list[Job]]:
-        return Embedder(self.backbone, self.framing, self.store).run(items_of(images))
 
     def verdicts(self, embeddings: Sequence[Embedding], likeness: bool = False) -> list[Verdict]:
         """An image with several crops, or a clip, gets the mean of their scores."""

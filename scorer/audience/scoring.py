@@ -32,11 +32,10 @@ def distribution(scorer: Scorer, images: Images) -> Tensor:
             "Train a nima-trait head for that."
         )
     rows = [torch.zeros(0, len(head.levels))]
-    for jobs in scorer.embed(images):
-        for job in jobs:
-            views = head.predict(head.components(torch.from_numpy(job.result().views)))[0]
-            unknown = job.result().state == State.NOT_FINITE
-            rows.append(views.mean(dim=0, keepdim=True).float() * (torch.nan if unknown else 1))
+    for job in scorer.embed(images):
+        views = head.predict(head.components(torch.from_numpy(job.result().views)))[0]
+        unknown = job.result().state == State.NOT_FINITE
+        rows.append(views.mean(dim=0, keepdim=True).float() * (torch.nan if unknown else 1))
     return torch.cat(rows)
 
 

@@ -28,7 +28,7 @@ class Output:
         if self.video:
             verdicts = [judge_clip(scorer, clip, frames, likeness) for clip in self.images]
         else:
-            found = [job.result() for jobs in scorer.embed(self.images) for job in jobs]
+            found = [job.result() for job in scorer.embed(self.images)]
             verdicts = scorer.verdicts(found, likeness)
         # Not every safety checker blacks out what it flags.
         return [

@@ -157,20 +157,17 @@ def _extended(
     known = taste.picks
     features = np.zeros((len(items), known.features.shape[1]), np.float32)
     real = set()
-    for jobs in scorer.embed(items):
-        for job in jobs:
-            features[job.position] = job.result().views.mean(axis=0)
-            if not job.result().state:
-                real.add(job.position)
-            else:
-                warnings.warn(
-                    f"{job.item.name(job.position)} failed ({job.result().state.problem}), so it "
-                    "teaches nothing.",
-                    FailedImageWarning,
-                    stacklevel=4,
-                )
-        if progress:
-            progress(len(jobs))
+    for job in scorer.embed(items, progress):
+        features[job.position] = job.result().views.mean(axis=0)
+        if not job.result().state:
+            real.add(job.position)
+        else:
+            warnings.warn(
+                f"{job.item.name(job.position)} failed ({job.result().state.problem}), so it "
+                "teaches nothing.",
+                FailedImageWarning,
+                stacklevel=4,
+            )
     usable = [pick for pick in picks if pick[1] in real and pick[2] in real]
     return taste_of(scorer, known.extended(torch.from_numpy(features), usable, afresh))
 

@@ -122,18 +122,15 @@ class Session:
             )
         self.paths: list[Path] = []
         rows: dict[bytes, Any] = {}
-        for jobs in self.scorer.with_framing("center").embed(found):
-            for job in jobs:
-                if job.embedding is None or job.embedding.state:
-                    problem(
-                        found[job.position],
-                        job.error or f"It is a failed image ({job.result().state.problem}).",
-                    )
-                elif job.key not in rows:
-                    self.paths.append(found[job.position])
-                    rows[job.key] = job.embedding.views[0]
-            if progress:
-                progress(len(jobs))
+        for job in self.scorer.with_framing("center").embed(found, progress):
+            if job.embedding is None or job.embedding.state:
+                problem(
+                    found[job.position],
+                    job.error or f"It is a failed image ({job.result().state.problem}).",
+                )
+            elif job.key not in rows:
+                self.paths.append(found[job.position])
+                rows[job.key] = job.embedding.views[0]
         if len(self.paths) < 2:
             raise InputError(f"{self.folder} needs at least two different, readable images. Add some.")
         kept = self._connection.execute(

@@ -66,7 +66,7 @@ def gather(data: Path, scorer: Scorer) -> Material:
                     yield harmless(picture, key, number)
             original.extend([row] * (SPOILED_EACH + SOUND_EACH))
 
-    made = [torch.from_numpy(job.result().views) for jobs in scorer.embed(copies()) for job in jobs]
+    made = [torch.from_numpy(job.result().views) for job in scorer.embed(copies())]
     features = torch.cat([dataset.features(scorer), *made])
     return Material(dataset, features, torch.tensor(original), torch.tensor(kind), given_folds(dataset))
 

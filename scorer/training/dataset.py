@@ -69,13 +69,10 @@ class Dataset:
     def features(self, scorer: Scorer, progress: Progress | None = None) -> Tensor:
         """(images, features); an image with several crops gets their mean."""
         features = np.empty((len(self), PARTS * scorer.model.spec.width), np.float32)
-        for jobs in scorer.embed(self.paths):
-            for job in jobs:
-                if job.embedding is None:
-                    raise InputError(f"{self.origins[job.position]}: {self.paths[job.position]}: {job.error}")
-                features[job.position] = job.embedding.views.mean(axis=0)
-            if progress:
-                progress(len(jobs))
+        for job in scorer.embed(self.paths, progress):
+            if job.embedding is None:
+                raise InputError(f"{self.origins[job.position]}: {self.paths[job.position]}: {job.error}")
+            features[job.position] = job.embedding.views.mean(axis=0)
         return torch.from_numpy(features)
 
 
