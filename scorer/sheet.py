@@ -29,6 +29,14 @@ class Tile:
     label: str  # in small print
     kept: bool = False
 
+    @property
+    def title(self) -> str:
+        return f"{self.heading}  {figures(self.entry)[0]}"
+
+    @property
+    def title_width(self) -> float:
+        return _font(23).getlength(self.title) + _GAP
+
 
 def thumbnail(image: Images, side: int = _SIDE, enlarge: bool = True) -> Image.Image:
     """The image as it is scored, but whole, with `side` pixels along its longer side."""
@@ -46,7 +54,11 @@ def thumbnail(image: Images, side: int = _SIDE, enlarge: bool = True) -> Image.I
 def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Image.Image:
     """`total` is how many images there were, if the tiles are only some of them."""
     columns = math.ceil(math.sqrt(len(tiles)))
-    width = max(max(tile.picture.width for tile in tiles), 240)
+    # People copy seeds from the sheet, so a tile widens for one; other labels are shortened.
+    seeds = [
+        tile.title_width + _font(15).getlength(tile.label) for tile in tiles if tile.entry.seed is not None
+    ]
+    width = math.ceil(max(240, *(tile.picture.width for tile in tiles), *seeds))
     height = max(tile.picture.height for tile in tiles)
     across, down = width + _GAP, height + _CAPTION + _GAP
     bottom = _GAP + math.ceil(len(tiles) / columns) * down
@@ -62,10 +74,9 @@ def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Imag
         colour = _FAILED if tile.entry.verdict.problem else _KEPT if tile.kept else _TEXT
         if tile.kept:
             draw.rectangle((left - 3, top - 3, left + width + 2, top + height + 2), outline=colour, width=3)
-        score, *details = figures(tile.entry)
-        title = f"{tile.heading}  {score}"
-        draw.text((left, top + height + 5), title, colour, _font(23))
-        label = _shorten(tile.label, width - _font(23).getlength(title) - 10)
+        details = figures(tile.entry)[1:]
+        draw.text((left, top + height + 5), tile.title, colour, _font(23))
+        label = _shorten(tile.label, width - tile.title_width)
         draw.text((left + width, top + height + 27), label, _QUIET, _font(15), anchor="rs")
         draw.text((left, top + height + 33), ",  ".join(details), _QUIET, _font(16))
     for place, line in enumerate(lines):

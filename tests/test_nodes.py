@@ -13,7 +13,7 @@ import pytest
 import torch
 from fake_host import ROOT, Blocker, Cancelled, load_pack
 from material import published_head
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from dino_aesthetic import Taste
 
@@ -197,6 +197,15 @@ def test_the_sampler_stops_early(node, host):
     assert skipped(node("BestOfNSampler", min_score=99, if_none_pass="skip what follows", **inputs)["images"])
     with pytest.raises(ValueError, match="batch_size to 1"):
         node("BestOfNSampler", **inputs | {"latent_image": {"samples": torch.zeros(2, 4, 8, 8)}})
+
+
+@pytest.mark.parametrize("seed", [703963480216164, 2**64 - 1])
+def test_the_sheet_shows_a_long_seed_whole(node, monkeypatch, seed):
+    drawn = []
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda _, place, text, *a, **k: drawn.append(text))
+    latent = {"samples": torch.zeros(1, 4, 8, 8)}
+    node("BestOfNSampler", latent_image=latent, vae=lambda x: x.permute(0, 2, 3, 1)[:, :, :5], seed=seed, n=1)
+    assert f"seed {seed}" in drawn
 
 
 def test_head_files_and_calibration(node, host, gallery, batch):
