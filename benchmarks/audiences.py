@@ -4,9 +4,9 @@ from ratings import MODEL, parser, read_set
 
 from dino_aesthetic.audience.networks import HEADS
 from dino_aesthetic.training import Evaluation, cross_validate
-from dino_aesthetic.training.audiences import REGIMES
 from dino_aesthetic.training.metrics import plcc
 from dino_aesthetic.training.panel import panel
+from dino_aesthetic.training.recipes.audiences import REGIMES
 
 MEASURES = ("SROCC", "PLCC", "per-rater SROCC", "per-rater PLCC")
 

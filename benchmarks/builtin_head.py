@@ -9,8 +9,8 @@ from torch import Tensor
 
 from dino_aesthetic.training.builtin import Material, fit_beauty, fit_builtin, gather
 from dino_aesthetic.training.damage import KINDS
-from dino_aesthetic.training.descent import repeatable
 from dino_aesthetic.training.metrics import srocc
+from dino_aesthetic.training.recipes.descent import repeatable
 from dino_aesthetic.training.trainer import headless
 
 

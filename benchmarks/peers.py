@@ -11,10 +11,10 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dino_aesthetic.headfile import Model
-from dino_aesthetic.heads import PublishedHead
-from dino_aesthetic.hub import backbone_file
-from dino_aesthetic.models import MODELS
+from dino_aesthetic.backbones.hub import backbone_file
+from dino_aesthetic.heads.headfile import Model
+from dino_aesthetic.heads.models import MODELS
+from dino_aesthetic.heads.modules import PublishedHead
 
 DEFAULT = MODELS["dinov3-base"]
 TOWERS = {

@@ -23,13 +23,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dino_aesthetic import Scorer, best_of_n, rerank
-from dino_aesthetic.devices import choose_device, choose_dtype
-from dino_aesthetic.encoder import linear
-from dino_aesthetic.headfile import Model
-from dino_aesthetic.heads import PublishedHead
-from dino_aesthetic.hub import WEIGHTS_VARIABLE
-from dino_aesthetic.models import MODELS
-from dino_aesthetic.store import STORE_VARIABLE
+from dino_aesthetic.backbones.devices import choose_device, choose_dtype
+from dino_aesthetic.backbones.dino import linear
+from dino_aesthetic.backbones.hub import WEIGHTS_VARIABLE
+from dino_aesthetic.embedding.store import STORE_VARIABLE
+from dino_aesthetic.heads.headfile import Model
+from dino_aesthetic.heads.models import MODELS
+from dino_aesthetic.heads.modules import PublishedHead
 from dino_aesthetic.training.plots import figure
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -18,13 +18,13 @@ from ratings import MODEL, parser, read_set
 from torch import Tensor
 
 from dino_aesthetic import Scorer
-from dino_aesthetic.taste.choosing import Choice, Chooser, picks_of
+from dino_aesthetic.labelling.choosing import Choice, Chooser, picks_of
 from dino_aesthetic.taste.learning import Fitted
 from dino_aesthetic.taste.picks import Kind, Pick, Picks
 from dino_aesthetic.training import Dataset
 from dino_aesthetic.training.metrics import srocc
 from dino_aesthetic.training.plots import figure
-from dino_aesthetic.training.splits import given_folds
+from dino_aesthetic.training.sources.splits import given_folds
 
 COUNTS = (1, 3, 10, 30, 100)
 CHOICES = (10, 25, 50, 75, 100)

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from ..scorer import ImageArray, InputError, Scorer
-from ..scorer.devices import choose_device
-from ..scorer.hub import weight_folders
-from ..scorer.models import default_model
-from ..scorer.ranking import Entry
-from ..scorer.report import origin
+from ..scorer.backbones.devices import choose_device
+from ..scorer.backbones.hub import weight_folders
+from ..scorer.display.report import origin
+from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
+from ..scorer.heads.models import default_model
 from ..scorer.scorer import open_scorer
-from ..scorer.selection import Selection
-from ..scorer.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
+from ..scorer.selection.policy import Selection
+from ..scorer.selection.ranking import Entry
 from . import host
 
 Inputs = dict[str, dict[str, Any]]

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ..scorer import InputError
-from ..scorer.ranking import Entry
-from ..scorer.report import file_name
+from ..scorer.display.report import file_name
+from ..scorer.selection.ranking import Entry
 from . import host
 
 Latent = dict[str, Any]

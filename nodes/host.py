@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..scorer.backbone import Backbone
+from ..scorer.backbones.backbone import Backbone
+from ..scorer.display.sheet import write_sheet
 from ..scorer.scorer import Progress
-from ..scorer.sheet import write_sheet
 
 _FOLDER = "aesthetic"
 _WORKING_BYTES = 600 << 20  # on the device, beyond the weights

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from ..scorer import InputError, Scorer
-from ..scorer.devices import PRECISIONS
-from ..scorer.models import MODELS, default_model
-from ..scorer.pixels import FRAMINGS
+from ..scorer.backbones.devices import PRECISIONS
+from ..scorer.heads.models import MODELS, default_model
+from ..scorer.images.pixels import FRAMINGS
 from . import host, names
 from .base import OPTIONAL_SCORER, SCORER, Inputs, Node, frames, load, one
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from ..scorer import InputError
-from ..scorer.folders import find_images
-from ..scorer.headfile import HEAD_EXTENSIONS
-from ..scorer.hub import backbone_file
-from ..scorer.models import MODELS
+from ..scorer.backbones.hub import backbone_file
+from ..scorer.heads.headfile import HEAD_EXTENSIONS
+from ..scorer.heads.models import MODELS
+from ..scorer.images.folders import find_images
 from . import host
 
 TASTES = "tastes"

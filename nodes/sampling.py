@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from ..scorer import InputError, Scorer
-from ..scorer.clips import FRAMES, judge_clip
-from ..scorer.report import file_name, origin, report
-from ..scorer.search import Candidate, SeedSearch
-from ..scorer.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
+from ..scorer.display.report import file_name, origin, report
+from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
+from ..scorer.integrations.clips import FRAMES, judge_clip
+from ..scorer.selection.search import Candidate, SeedSearch
 from . import host
 from .base import (
     DIVERSITY,

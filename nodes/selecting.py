@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from ..scorer import Ranking, Scorer
-from ..scorer.report import report
-from ..scorer.selection import Selection
+from ..scorer.display.report import report
+from ..scorer.selection.policy import Selection
 from . import host
 from .base import (
     DIVERSITY,

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ..scorer import InputError, Scorer, Taste
-from ..scorer.selection import Selection
+from ..scorer.selection.policy import Selection
 from . import host, names
 from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, frames, one, sheet_of
 from .selecting import ordered

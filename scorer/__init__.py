@@ -1,11 +1,11 @@
 """Picks the best of a batch of generated images."""
 
-from .clips import rank_clips
 from .errors import AestheticError, FailedImageWarning, ImageError, InputError, ModelError, StorageError
-from .images import EncodedImage, ImageArray
+from .images.inputs import EncodedImage, ImageArray
+from .integrations.clips import rank_clips
 from .integrations.diffusers import best_of_n, rerank
-from .ranking import Ranking
 from .scorer import Scorer
+from .selection.ranking import Ranking
 from .taste import Taste
 
 __all__ = [

@@ -17,22 +17,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .backbone import Backbone, Placement, offloaded, resident, shared_backbone
-from .cache import Embedding, State
-from .calibration import Calibration
-from .devices import choose_device
-from .embedding import Embedder, Job
+from .backbones.backbone import Backbone, Placement, offloaded, resident, shared_backbone
+from .backbones.devices import choose_device
+from .backbones.hub import open_head, weight_folders
+from .backbones.layout import last_block
+from .embedding.cache import Embedding, State
+from .embedding.stages import Embedder, Job
+from .embedding.store import Store, default_store
 from .errors import FailedImageWarning, InputError, ModelError
-from .features import last_block
-from .files import PathLike
-from .headfile import Model, read_model
-from .hub import open_head, weight_folders
-from .images import Images, is_batch, items_of
-from .models import MODELS, default_model
-from .pixels import check_framing
-from .ranking import Ranking
-from .selection import Selection, Verdict
-from .store import Store, default_store
+from .heads.calibration import Calibration
+from .heads.headfile import Model, read_model
+from .heads.models import MODELS, default_model
+from .images.inputs import Images, is_batch, items_of
+from .images.pixels import check_framing
+from .selection.policy import Selection, Verdict
+from .selection.ranking import Ranking
+from .storage.files import PathLike
 
 if TYPE_CHECKING:
     from .taste import Taste

@@ -37,4 +37,4 @@ def test_installing(route, tmp_path):
         text=True,
     )
     assert out.startswith(str(tmp_path / "site")) and len(out.splitlines()) == 8
-    assert (tmp_path / "site" / "dino_aesthetic" / "taste" / "page" / "label.js").is_file()
+    assert (tmp_path / "site" / "dino_aesthetic" / "labelling" / "page" / "label.js").is_file()

@@ -10,7 +10,7 @@ from material import drawing, published_head
 from PIL import Image
 
 from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, rank_clips
-from dino_aesthetic.cache import Embedding, FeatureCache, State
+from dino_aesthetic.embedding.cache import Embedding, FeatureCache, State
 from dino_aesthetic.training.damage import KINDS, damage
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..text import number, plain
+from ..storage.text import number, plain
 
 MAX_VALUES = 5000  # over all traits
 RATER = "rater"  # the trait that is the rater's own id

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..heads import Head, Standardiser
+from ..heads.modules import Head, Standardiser
 from .coding import Traits
 from .networks import HEADS
 

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..cache import State
+from ..embedding.cache import State
 from ..errors import InputError
-from ..images import Images
+from ..images.inputs import Images
 from ..scorer import Scorer
-from ..text import number
+from ..storage.text import number
 from .head import AudienceHead
 
 

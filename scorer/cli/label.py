@@ -33,8 +33,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     require("flask", "label")
     waitress = require("waitress", "label")
-    from ..taste.server import HOST, create_app
-    from ..taste.session import Session
+    from ..labelling.server import HOST, create_app
+    from ..labelling.session import Session
 
     if not options.folder.is_dir():
         raise InputError(f"There is no folder at {options.folder}. Give a folder of images.")

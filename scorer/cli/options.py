@@ -4,10 +4,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..devices import PRECISIONS
+from ..backbones.devices import PRECISIONS
 from ..errors import InputError, StorageError
-from ..models import MODEL_VARIABLE, MODELS
-from ..pixels import FRAMINGS
+from ..heads.models import MODEL_VARIABLE, MODELS
+from ..images.pixels import FRAMINGS
 from ..scorer import Scorer
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ def add_output(parser: ArgumentParser) -> None:
 
 def check_output(options: Namespace) -> None:
     """Before the long work."""
-    from ..headfile import check_head_name
+    from ..heads.headfile import check_head_name
 
     check_head_name(options.output)
     if options.output.exists() and not options.overwrite:

@@ -9,8 +9,8 @@ from itertools import count
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import replacing
-from ..ranking import Ranking
+from ..selection.ranking import Ranking
+from ..storage.files import replacing
 from .options import add_device, add_scorer, load_scorer
 from .scanning import Scan
 from .score import print_ranking

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..folders import find_images
+from ..images.folders import find_images
 from ..scorer import Scorer, warn_failed
-from ..selection import Verdict
+from ..selection.policy import Verdict
 from .terminal import Problems, progress_bar
 
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..display.sheet import SHEET_LIMIT, Tile, contact_sheet, is_sheet, thumbnail, write_sheet
 from ..errors import InputError
-from ..files import replacing
-from ..ranking import Ranking
-from ..selection import Selection, Verdict
-from ..sheet import SHEET_LIMIT, Tile, contact_sheet, is_sheet, thumbnail, write_sheet
+from ..selection.policy import Selection, Verdict
+from ..selection.ranking import Ranking
+from ..storage.files import replacing
 from .options import add_device, add_scorer, load_scorer
 from .scanning import Scan
 from .terminal import print_table

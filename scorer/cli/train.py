@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..errors import InputError
-from ..headfile import PUBLISHED_EXTENSIONS
-from ..models import MODELS
+from ..heads.headfile import PUBLISHED_EXTENSIONS
+from ..heads.models import MODELS
 from .options import (
     add_device,
     add_output,

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..clips import FRAMES
 from ..errors import InputError
-from ..files import PathLike
-from ..ranking import Entry, Ranking
 from ..scorer import Scorer, warn_failed
-from ..search import Candidate, SeedSearch
-from ..selection import check_count
+from ..selection.policy import check_count
+from ..selection.ranking import Entry, Ranking
+from ..selection.search import Candidate, SeedSearch
+from ..storage.files import PathLike
+from .clips import FRAMES
 from .generation import Generation, execution_device, is_offloaded, split_prompts
 from .outputs import read_output
 from .processes import Processes

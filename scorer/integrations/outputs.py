@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..clips import judge_clip
 from ..errors import InputError
 from ..scorer import Scorer
-from ..selection import Verdict
+from ..selection.policy import Verdict
+from .clips import judge_clip
 
 LATENT_ERROR = "Latents can't be scored. Use output_type='pil', 'np' or 'pt'."
 

@@ -4,15 +4,15 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from ..decode import EXTENSIONS
 from ..errors import InputError
 from ..extras import require
-from ..files import PathLike
-from ..folders import find_images
-from ..headfile import Model
-from ..images import EncodedImage
+from ..heads.headfile import Model
+from ..images.decode import EXTENSIONS
+from ..images.folders import find_images
+from ..images.inputs import EncodedImage
 from ..scorer import Scorer
-from ..selection import check_count
+from ..selection.policy import check_count
+from ..storage.files import PathLike
 
 
 class _Worker:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..heads import Head, build_head
+from ..heads.modules import Head, build_head
 from .kernel import SHARES, Kernel, affinity, likeness
 
 

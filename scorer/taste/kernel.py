@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..encoder import linear
-from ..features import DEPTHS, STATISTICS, by_part
+from ..backbones.dino import linear
+from ..backbones.layout import DEPTHS, STATISTICS, by_part
 
 # The parts of the features that taste follows, and their shares of the distance.
 SHARES = {

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..backbones.layout import PARTS
 from ..errors import FailedImageWarning, InputError
-from ..features import PARTS
-from ..files import PathLike
-from ..headfile import Model
-from ..images import Images, Item, items_of
+from ..heads.headfile import Model
+from ..images.inputs import Images, Item, items_of
 from ..scorer import Progress, Scorer
+from ..storage.files import PathLike
 from .head import Correction, TasteHead
 from .kernel import Kernel
 from .picks import Kind, Pick, Picks, check_pick_count

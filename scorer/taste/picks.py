@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..backbones.layout import last_block
 from ..errors import InputError
-from ..features import last_block
 
 MAX_PICKS = 5000
 # Closer than this, two images are the same one, whatever file, tensor or device it came by.

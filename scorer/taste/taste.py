@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 
 import torch
 
+from ..backbones.layout import PARTS
 from ..errors import InputError, ModelError
-from ..features import PARTS
-from ..files import PathLike, read_tensors, reading, write_tensors
-from ..models import ModelSpec
+from ..heads.models import ModelSpec
+from ..storage.files import PathLike, read_tensors, reading, write_tensors
 from .picks import Kind, Picks, check_pick_count
 
 _ENOUGH_TO_JUDGE = 20  # picks

@@ -12,19 +12,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from ..calibration import Calibration
-from ..encoder import linear
-from ..headfile import Model
-from ..heads import GuardedHead, LinearHead
-from ..models import MODELS, PACKAGE_DATA
+from ..backbones.dino import linear
+from ..heads.calibration import Calibration
+from ..heads.headfile import Model
+from ..heads.models import MODELS, PACKAGE_DATA
+from ..heads.modules import GuardedHead, LinearHead
 from ..scorer import Scorer
 from .damage import KINDS, damage, harmless, kinds_for
-from .dataset import Dataset, read_dataset
-from .descent import descend, repeatable
-from .multidepth import held_out_sharpness, wanted_leads
-from .pairs import Pairs
-from .ridge import prior, solve
-from .splits import given_folds
+from .recipes.descent import descend, repeatable
+from .recipes.multidepth import held_out_sharpness, wanted_leads
+from .recipes.ridge import prior, solve
+from .sources.dataset import Dataset, read_dataset
+from .sources.pairs import Pairs
+from .sources.splits import given_folds
 from .trainer import headless
 
 SPEC = MODELS["dinov2-small"]

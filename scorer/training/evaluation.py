@@ -14,13 +14,13 @@ from torch import Tensor
 from ..audience.coding import Raters
 from ..audience.head import AudienceHead
 from ..errors import InputError
-from ..files import PathLike
 from ..scorer import Progress, Scorer
-from .dataset import Dataset, Ratings, Sources, read_dataset
+from ..storage.files import PathLike
 from .metrics import Estimate, bootstrap, mean_estimate, plcc, srocc
-from .pairs import Pairs, sample_pairs
-from .raters import read_raters
-from .splits import given_folds, split_dataset
+from .sources.dataset import Dataset, Ratings, Sources, read_dataset
+from .sources.pairs import Pairs, sample_pairs
+from .sources.raters import read_raters
+from .sources.splits import given_folds, split_dataset
 from .trainer import Recipe, headless
 
 _FEWEST_EACH = 5  # ratings, for a rater's own correlation to count

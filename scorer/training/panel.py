@@ -10,11 +10,11 @@ from torch import Tensor
 from ..audience.coding import Traits
 from ..audience.histograms import distance, histograms_of, levels_of
 from ..errors import InputError
-from ..files import PathLike
-from .dataset import RATINGS
+from ..storage.files import PathLike
 from .plots import figure
-from .raters import read_raters
-from .tables import check_columns, existing, read_table
+from .sources.dataset import RATINGS
+from .sources.raters import read_raters
+from .sources.tables import check_columns, existing, read_table
 
 DRAWS = 100
 MAX_GROUPS = 1000

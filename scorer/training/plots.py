@@ -7,8 +7,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..extras import require
-from ..files import PathLike, replacing
-from .fit import Fit
+from ..storage.files import PathLike, replacing
+from .recipes.fit import Fit
 
 
 def check_plot(path: PathLike) -> str:

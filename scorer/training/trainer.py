@@ -10,20 +10,20 @@ from torch import Tensor
 from ..audience.coding import Raters
 from ..audience.networks import HEADS
 from ..errors import InputError
-from ..files import PathLike
-from ..headfile import Model
-from ..heads import LinearHead
-from ..models import MODELS, default_model
+from ..heads.headfile import Model
+from ..heads.models import MODELS, default_model
+from ..heads.modules import LinearHead
 from ..scorer import Progress, Scorer
-from ..selection import check_count
-from .audiences import REGIMES, fit_audience
-from .dataset import Dataset, Sources, read_dataset
-from .descent import repeatable
-from .fit import MIN_GAP, Fit, choices_within
-from .multidepth import fit_multidepth
-from .published import EPOCHS, fit_published
-from .raters import read_raters
-from .splits import Split, split_dataset
+from ..selection.policy import check_count
+from ..storage.files import PathLike
+from .recipes.audiences import REGIMES, fit_audience
+from .recipes.descent import repeatable
+from .recipes.fit import MIN_GAP, Fit, choices_within
+from .recipes.multidepth import fit_multidepth
+from .recipes.published import EPOCHS, fit_published
+from .sources.dataset import Dataset, Sources, read_dataset
+from .sources.raters import read_raters
+from .sources.splits import Split, split_dataset
 
 RECIPES = ("multi-depth", "published", *HEADS)
 

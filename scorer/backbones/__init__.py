@@ -1,0 +1,1 @@
+"""The frozen networks. Only this folder knows a family's depths and tokens."""

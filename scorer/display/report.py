@@ -1,0 +1,33 @@
+"""Puts a ranked image into words, for reports, captions and file names."""
+
+from collections.abc import Iterable
+
+from ..selection.ranking import Entry
+
+
+def figures(entry: Entry) -> list[str]:
+    """The score, then what makes it readable."""
+    verdict = entry.verdict
+    if verdict.problem:
+        return ["failed", verdict.problem]
+    words = [f"{verdict.score:+.3f}", f"{entry.chance:.0%} chance"]
+    return words if verdict.percentile is None else [*words, f"percentile {verdict.percentile:.0f}"]
+
+
+def origin(entry: Entry) -> str:
+    return f"image {entry.index}" if entry.seed is None else f"seed {entry.seed}"
+
+
+def report(entries: Iterable[Entry]) -> str:
+    return "\n".join(f"{origin(entry)}: {', '.join(figures(entry))}" for entry in entries)
+
+
+def file_name(entry: Entry, seed: int | None = None) -> str:
+    """Made of fixed words and numbers, so it can't name another folder.
+
+    `seed` is that of the batch, for an image that has none of its own.
+    """
+    score = "failed" if entry.verdict.problem else f"score{entry.verdict.score:.3f}"
+    if entry.seed is not None:
+        return f"{score}_seed{entry.seed}"
+    return f"{score}{'' if seed is None else f'_seed{int(seed)}'}_image{entry.index}"

@@ -1,0 +1,112 @@
+"""Draws contact sheets: thumbnails with their scores beneath."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+from PIL import ExifTags, Image, ImageDraw, ImageFont
+
+from ..images.inputs import Images, items_of
+from ..images.pixels import resize, to_bytes
+from ..selection.ranking import Entry
+from .report import figures
+
+SHEET_LIMIT = 256  # images on one sheet
+_MARK = "dino-aesthetic contact sheet"
+_SIDE, _GAP, _CAPTION = 288, 10, 54
+_BACKGROUND, _TEXT, _QUIET, _KEPT, _FAILED = "#1b1c20", "#f2f2f2", "#a9adb8", "#5fd38d", "#ff7b72"
+
+
+@dataclass(frozen=True)
+class Tile:
+    picture: Image.Image
+    entry: Entry
+    heading: str  # before the score
+    label: str  # in small print
+    kept: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.heading}  {figures(self.entry)[0]}"
+
+    @property
+    def title_width(self) -> float:
+        return _font(23).getlength(self.title) + _GAP
+
+
+def thumbnail(image: Images, side: int = _SIDE, enlarge: bool = True) -> Image.Image:
+    """The image as it is scored, but whole, with `side` pixels along its longer side."""
+    item = next(items_of(image))
+    pixels = item.pixels(side)
+    longer = max(pixels.shape[1:])
+    # Skipping pixels, down to nearly twice the size, is many times cheaper and hard to see.
+    stride = max(1, int(longer / (1.75 * side)))
+    levels, _ = to_bytes(pixels[None, :, ::stride, ::stride], item.value_range)
+    scale = side / longer if enlarge else min(1, side / longer)
+    height, width = (max(1, round(length * scale)) for length in pixels.shape[1:])
+    return Image.fromarray(resize(levels, height, width)[0].permute(1, 2, 0).cpu().contiguous().numpy())
+
+
+def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Image.Image:
+    """`total` is how many images there were, if the tiles are only some of them."""
+    columns = math.ceil(math.sqrt(len(tiles)))
+    # People copy seeds from the sheet, so a tile widens for one; other labels are shortened.
+    seeds = [
+        tile.title_width + _font(15).getlength(tile.label) for tile in tiles if tile.entry.seed is not None
+    ]
+    width = math.ceil(max(240, *(tile.picture.width for tile in tiles), *seeds))
+    height = max(tile.picture.height for tile in tiles)
+    across, down = width + _GAP, height + _CAPTION + _GAP
+    bottom = _GAP + math.ceil(len(tiles) / columns) * down
+    lines = [f"{len(tiles)} of {total} images"] * (total > len(tiles)) + textwrap.wrap(
+        note, columns * across // 9
+    )
+    sheet = Image.new("RGB", (_GAP + columns * across, bottom + 26 * len(lines)), _BACKGROUND)
+    draw = ImageDraw.Draw(sheet)
+    for place, tile in enumerate(tiles):
+        left, top = _GAP + place % columns * across, _GAP + place // columns * down
+        picture = tile.picture
+        sheet.paste(picture, (left + (width - picture.width) // 2, top + (height - picture.height) // 2))
+        colour = _FAILED if tile.entry.verdict.problem else _KEPT if tile.kept else _TEXT
+        if tile.kept:
+            draw.rectangle((left - 3, top - 3, left + width + 2, top + height + 2), outline=colour, width=3)
+        details = figures(tile.entry)[1:]
+        draw.text((left, top + height + 5), tile.title, colour, _font(23))
+        label = _shorten(tile.label, width - tile.title_width)
+        draw.text((left + width, top + height + 27), label, _QUIET, _font(15), anchor="rs")
+        draw.text((left, top + height + 33), ",  ".join(details), _QUIET, _font(16))
+    for place, line in enumerate(lines):
+        draw.text((_GAP, bottom + 26 * place), line, _TEXT, _font(17))
+    return sheet
+
+
+def write_sheet(sheet: Image.Image, file: IO[bytes], lossless: bool) -> None:
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = _MARK
+    sheet.save(file, "PNG" if lossless else "JPEG", exif=exif, quality=92, subsampling=0, compress_level=1)
+
+
+def is_sheet(path: Path) -> bool:
+    """Whether we drew this file, so that it may be drawn over."""
+    try:
+        with Image.open(path, formats=("PNG", "JPEG")) as image:
+            return bool(image.getexif().get(ExifTags.Base.Software) == _MARK)
+    except OSError:
+        return False
+
+
+def _shorten(text: str, room: float) -> str:
+    text = shown = " ".join(text.split())[-60:]
+    while text and _font(15).getlength(shown) > room:
+        text = text[1:]
+        shown = f"..{text}"
+    return shown
+
+
+@lru_cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)

@@ -1,0 +1,1 @@
+"""From images to features, with the cache and the store."""

@@ -1,0 +1,1 @@
+"""From whatever a caller passes to the pixels that a person would see."""

@@ -1,0 +1,175 @@
+"""Splits whatever a caller passes as `images` into single images, without copying any."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from PIL import Image
+from torch import Tensor
+
+from ..errors import ImageError
+from .decode import check_size, read_file, read_pil
+from .folders import find_images
+
+Images = Any  # one image, or any iterable of them
+LAYOUTS = ("HW", "HWC", "CHW", "BHW", "BHWC", "BCHW")
+_CHANNELS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class ImageArray:
+    """An array or tensor with its layout or range stated, for when they can't be told.
+
+    `layout` is one of HW, HWC, CHW, BHW, BHWC and BCHW. `value_range` is (black, white).
+    """
+
+    data: Any
+    layout: str | None = None
+    value_range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class EncodedImage:
+    """The bytes of an image file."""
+
+    data: bytes = field(repr=False)
+    name: str = "An image"
+
+
+@dataclass(frozen=True)
+class Item:
+    """One image: `original` goes back to the caller, and `source` is what gets read."""
+
+    original: Any
+    source: Path | EncodedImage | Image.Image | Tensor  # a tensor is (C, H, W)
+    value_range: tuple[float, float] | None = None
+
+    def name(self, position: int) -> str:
+        if isinstance(self.source, EncodedImage):
+            return self.source.name
+        return str(self.source) if isinstance(self.source, Path) else f"The image at position {position}"
+
+    def pixels(self, at_least: int | None = None) -> Tensor:
+        """(C, H, W), in the source's own number format."""
+        source = self.source
+        if isinstance(source, Tensor):
+            return source
+        if isinstance(source, Image.Image):
+            array = read_pil(source)
+        else:
+            array = read_file(source if isinstance(source, Path) else io.BytesIO(source.data), at_least)
+        return torch.from_numpy(array).permute(2, 0, 1)
+
+
+def content_key(content: Path | EncodedImage | Tensor, salt: str = "") -> bytes:
+    """A hash of a file's bytes, or of every value of a CPU tensor."""
+    digest = xxhash.xxh3_128(salt.encode())
+    if isinstance(content, Tensor):
+        # In memory order, so that channels-first and channels-last both need no copy.
+        order = sorted(range(content.ndim), key=content.stride, reverse=True)
+        digest.update(f"{content.dtype} {tuple(content.shape)} {order}".encode())
+        digest.update(content.permute(order).contiguous().view(-1).view(torch.uint8).numpy().data)
+    elif isinstance(content, EncodedImage):
+        digest.update(content.data)
+    else:
+        try:
+            with content.open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+        except OSError as error:
+            raise ImageError(f"It can't be opened ({error.strerror}). Check the path.") from error
+    return digest.digest()
+
+
+def items_of(images: Images) -> Iterator[Item]:
+    """Lazily, so that memory doesn't follow the length of a generator."""
+    if isinstance(images, Item):
+        yield images
+    elif isinstance(images, (str, os.PathLike)):
+        path = Path(images)
+        if path.is_dir():
+            yield from (Item(found, found) for found in find_images([path]))
+        else:
+            yield Item(images, path)
+    elif isinstance(images, (Image.Image, EncodedImage)):
+        yield Item(images, images)
+    elif isinstance(images, (Tensor, np.ndarray)):
+        yield from _array_items(ImageArray(images))
+    elif isinstance(images, ImageArray):
+        yield from _array_items(images)
+    elif isinstance(images, Iterable) and not isinstance(images, (bytes, bytearray, Mapping)):
+        for image in images:
+            yield from items_of(image)
+    else:
+        raise ImageError(
+            f"Got a {type(images).__name__} where an image belongs. Pass paths, PIL images, "
+            "arrays or tensors; for a pipeline's output, use rerank."
+        )
+
+
+def is_batch(images: Images) -> bool:
+    return isinstance(images, (Tensor, np.ndarray)) and images.ndim == 4
+
+
+def _array_items(array: ImageArray) -> Iterator[Item]:
+    data = array.data
+    if isinstance(data, np.ndarray) and data.dtype.kind in "OUS":
+        yield from items_of(data.tolist())
+        return
+    if array.value_range is not None and not array.value_range[0] < array.value_range[1]:
+        raise ImageError(f"value_range is (black, white), such as (-1, 1), not {array.value_range}.")
+    layout = _layout(tuple(data.shape), array.layout)
+    for original in data if layout[0] == "B" else [data]:
+        pixels = _as_tensor(original)
+        if "C" not in layout:
+            pixels = pixels[None]
+        elif layout.endswith("C"):
+            pixels = pixels.permute(2, 0, 1)
+        try:
+            check_size(pixels.shape[2], pixels.shape[1])
+        except ImageError as error:
+            raise ImageError(f"An array of shape {tuple(data.shape)}: {error}") from None
+        yield Item(original, pixels, array.value_range)
+
+
+def _as_tensor(array: Any) -> Tensor:
+    if isinstance(array, Tensor):
+        return array.detach()
+    # torch can't share memory that is read-only, reversed or in another byte order.
+    if not array.flags.writeable or min(array.strides) < 0 or not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(array)
+
+
+def _layout(shape: Sequence[int], stated: str | None) -> str:
+    fitting = [
+        layout
+        for layout in LAYOUTS
+        if len(layout) == len(shape) and ("C" not in layout or shape[layout.index("C")] in _CHANNELS)
+    ]
+    if stated is not None:
+        if stated.upper() not in fitting:
+            raise ImageError(
+                f"The layout {stated!r} doesn't fit an array of shape {shape}. "
+                f"Use one of {', '.join(LAYOUTS)}, with 1, 3 or 4 channels."
+            )
+        return stated.upper()
+    # A stack of grey images is too like an array with the wrong number of channels to assume.
+    likely = [layout for layout in fitting if layout != "BHW"]
+    if len(likely) == 1:
+        return likely[0]
+    if fitting:
+        raise ImageError(
+            f"Can't tell the layout of an array of shape {shape}. "
+            f"State it: ImageArray(array, layout={' or '.join(map(repr, fitting))})."
+        )
+    raise ImageError(
+        f"An array of shape {shape} is no image or batch with 1, 3 or 4 channels. "
+        "Decode latents first, and give video to rank_clips."
+    )

@@ -1,0 +1,209 @@
+"""A labelling session: the choices on disk, the pair on show, and what has been learned."""
+
+import sqlite3
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+
+from ..errors import InputError, StorageError
+from ..images.folders import Problem, find_images
+from ..scorer import Progress, Scorer
+from ..storage.database import PICKS_APPLICATION, open_database
+from ..taste.learning import Fitted, taste_of
+from ..taste.picks import Pick, Picks
+from ..taste.taste import Taste
+from .choosing import LABELS, Choice, Chooser, picks_of
+
+MAX_IMAGES = 20_000
+_FAVOURITES = 8
+_SCHEMA = (
+    """CREATE TABLE comparisons (
+        id INTEGER PRIMARY KEY, case_id TEXT, prompt TEXT, image_a TEXT NOT NULL, image_b TEXT NOT NULL,
+        key_a BLOB NOT NULL, key_b BLOB NOT NULL)""",
+    """CREATE TABLE decisions (
+        comparison_id INTEGER NOT NULL REFERENCES comparisons (id), session_id TEXT, label TEXT NOT NULL)""",
+    # So that a choice still counts after its image is deleted from the folder.
+    "CREATE TABLE features (key BLOB, backbone TEXT, features BLOB NOT NULL, PRIMARY KEY (key, backbone))",
+)
+
+
+class Session:
+    """Safe to share among a server's threads."""
+
+    _choices: list[Choice]
+    _rows: list[int | None]  # the id of each choice in the database
+    _pair: tuple[int, int] | None
+    _state: dict[str, Any]
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        folder: Path,
+        database: Path,
+        taste: Path,
+        problem: Problem,
+        progress: Progress | None = None,
+    ) -> None:
+        self.scorer, self.folder, self.taste_path = scorer, folder.resolve(), taste
+        self._database, self._id, self._lock = database.resolve(), uuid.uuid4().hex, threading.Lock()
+        # Picks that came from elsewhere are kept; those of this database are made from it again.
+        earlier = Taste.load(taste) if taste.exists() else Taste.empty(scorer.model.spec)
+        earlier.check_backbone(scorer.model.spec)
+        self._connection = open_database(database, "a database of picks", PICKS_APPLICATION, _SCHEMA)
+        self._claim = FileLock(f"{database}.lock", timeout=0, thread_local=False)
+        try:
+            self._claim.acquire()
+        except Timeout as error:
+            raise StorageError(
+                f"{database} is open in another labelling run. Close that one first."
+            ) from error
+        self._read_images(problem, progress)
+        self._generic = scorer.model.scores(self._features)
+        self._chooser = Chooser(self._features, self._generic)
+        self._earlier = earlier.picks.without(*self._evidence(self._choices))
+        self._learn(None)
+
+    def state(self) -> dict[str, Any]:
+        with self._lock:
+            return self._state
+
+    def choose(self, turn: str, label: str) -> None:
+        """A `turn` that is not the current one is a second press or another tab, and is dropped."""
+        if label not in LABELS:
+            raise InputError(f"Unknown label {label!r}. Use one of: {', '.join(LABELS)}.")
+        with self._lock:
+            if turn != self._state["turn"] or self._pair is None:
+                return
+            choices = [*self._choices, (*self._pair, label)]
+            picks = self._picks(choices)  # past the limit of picks, this refuses before anything is written
+            with self._writing():
+                names = [self._name(image) for image in self._pair]
+                cursor = self._connection.execute(
+                    "INSERT INTO comparisons (image_a, image_b, key_a, key_b) VALUES (?, ?, ?, ?)",
+                    (*names, *(self._keys[image] for image in self._pair)),
+                )
+                self._connection.execute(
+                    "INSERT INTO decisions VALUES (?, ?, ?)", (cursor.lastrowid, self._id, label)
+                )
+                self._keep_features(self._pair)
+            self._choices, self._rows = choices, [*self._rows, cursor.lastrowid]
+            self._learn(None, picks)
+
+    def undo(self, turn: str) -> None:
+        with self._lock:
+            if turn != self._state["turn"] or not self._choices:
+                return
+            left, right, _ = self._choices[-1]
+            # The taste file goes first. If a kill follows, the database still has the choice to restore.
+            taste_of(self.scorer, self._picks(self._choices[:-1])).save(self.taste_path)
+            with self._writing():
+                self._connection.execute("DELETE FROM decisions WHERE comparison_id = ?", (self._rows[-1],))
+                self._connection.execute("DELETE FROM comparisons WHERE id = ?", (self._rows[-1],))
+            self._choices, self._rows = self._choices[:-1], self._rows[:-1]
+            self._learn((left, right) if max(left, right) < len(self.paths) else None)
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+            self._claim.release()
+
+    def _read_images(self, problem: Problem, progress: Progress | None) -> None:
+        found = list(find_images([self.folder], inside=self.folder, problem=problem))
+        if len(found) > MAX_IMAGES:
+            raise InputError(
+                f"{self.folder} has over {MAX_IMAGES:,} images. Label a folder with a sample of them."
+            )
+        self.paths: list[Path] = []
+        rows: dict[bytes, Any] = {}
+        for job in self.scorer.with_framing("center").embed(found, progress):
+            if job.embedding is None or job.embedding.state:
+                problem(
+                    found[job.position],
+                    job.error or f"It is a failed image ({job.result().state.problem}).",
+                )
+            elif job.key not in rows:
+                self.paths.append(found[job.position])
+                rows[job.key] = job.embedding.views[0]
+        if len(self.paths) < 2:
+            raise InputError(f"{self.folder} needs at least two different, readable images. Add some.")
+        kept = self._connection.execute(
+            "SELECT key, features FROM features WHERE backbone = ?", (self.scorer.model.spec.backbone,)
+        )
+        for key, features in kept:
+            rows.setdefault(key, np.frombuffer(features, "<f4"))
+        self._keys, self._features = list(rows), torch.from_numpy(np.stack(list(rows.values())))
+        place = {key: row for row, key in enumerate(rows)}
+        stored = self._connection.execute(
+            "SELECT id, key_a, key_b, label FROM comparisons JOIN decisions ON id = comparison_id ORDER BY id"
+        ).fetchall()
+        usable = [
+            (row, place[a], place[b], label) for row, a, b, label in stored if a in place and b in place
+        ]
+        self._rows = [row[0] for row in usable]
+        self._choices = [row[1:] for row in usable]
+
+    def _keep_features(self, images: tuple[int, int]) -> None:
+        backbone = self.scorer.model.spec.backbone
+        rows = [
+            (self._keys[image], backbone, self._features[image].numpy().astype("<f4").tobytes())
+            for image in images
+        ]
+        self._connection.executemany("INSERT OR IGNORE INTO features VALUES (?, ?, ?)", rows)
+
+    def _name(self, image: int) -> str:
+        """Relative to the database where it can be, which is how `train` reads it."""
+        path, home = self.paths[image], self._database.parent
+        return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+
+    def _picks(self, choices: list[Choice]) -> Picks:
+        return self._earlier.extended(*self._evidence(choices))
+
+    def _evidence(self, choices: list[Choice]) -> tuple[torch.Tensor, list[Pick]]:
+        seen = sorted({image for left, right, _ in choices for image in (left, right)})
+        row = {image: place for place, image in enumerate(seen)}
+        return self._features[seen], picks_of(
+            (row[left], row[right], label) for left, right, label in choices
+        )
+
+    def _learn(self, pair: tuple[int, int] | None, picks: Picks | None = None) -> None:
+        picks = self._picks(self._choices) if picks is None else picks
+        taste = taste_of(self.scorer, picks)
+        shown = len(self.paths)
+        opinion = self._generic[:shown]
+        if picks:
+            opinion = Fitted.over(picks, self.scorer.model).opinion(self._features[:shown], opinion)
+        self._pair = pair or self._chooser.next_pair(self._choices, range(shown))
+        self._state = {
+            "turn": uuid.uuid4().hex,
+            "folder": self.folder.name,
+            "choices": len(self._choices),
+            "pair": [self._describe(image) for image in self._pair or ()],
+            "favourites": [
+                self._describe(image) for image in opinion.argsort(descending=True)[:_FAVOURITES].tolist()
+            ],
+            "report": str(taste.report) if picks else "",
+            "taste": str(self.taste_path),
+        }
+        if picks:
+            taste.save(self.taste_path)
+
+    def _describe(self, image: int) -> dict[str, Any]:
+        return {"id": image, "name": self.paths[image].relative_to(self.folder).as_posix()}
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self._connection:
+                yield
+        except sqlite3.Error as error:
+            raise StorageError(
+                f"That could not be saved to {self._database} ({error}). Earlier choices are safe. "
+                "Free some space, and try again."
+            ) from error

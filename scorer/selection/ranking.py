@@ -1,0 +1,128 @@
+"""The result of any selection."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .policy import Selection, Verdict, chances
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One ranked image."""
+
+    image: Any
+    index: int  # its position in the input, or in the order of generation
+    verdict: Verdict
+    chance: float
+    passed: bool
+    seed: int | None = None
+    nsfw: bool | None = None
+    prompt: int = 0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Ranking:
+    """Images, best first. With several prompts: prompt by prompt, best first within each."""
+
+    entries: tuple[Entry, ...]
+    tried: int  # how many images were scored
+    stacked: bool = False  # the images came as one array or tensor
+    reached: bool = True  # false when too few images met the minimum
+    interrupted: bool = False  # Ctrl-C ended the search
+
+    @classmethod
+    def of(cls, images: Sequence[Any], verdicts: Sequence[Verdict], selection: Selection) -> "Ranking":
+        """Every image, in the selection's order."""
+        shares = chances(verdicts)
+        entries = (
+            Entry(images[index], index, verdicts[index], shares[index], selection.passes(verdicts[index]))
+            for index in selection.order(verdicts)
+        )
+        return cls(tuple(entries), len(verdicts))
+
+    def split(
+        self, selection: Selection, real_only: bool = False, at_least_one: bool = False
+    ) -> tuple["Ranking", "Ranking"]:
+        """Those that the selection keeps, and the rest.
+
+        Without a minimum, failed images fill up `keep`, unless it is `real_only`.
+        """
+        strict = real_only or selection.has_minimum
+        count = sum(entry.passed or not strict for entry in self.entries[: selection.keep])
+        reached = not selection.has_minimum or count >= (selection.keep or 1)
+        count = max(count, at_least_one)
+        return (
+            replace(self, entries=self.entries[:count], reached=reached),
+            replace(self, entries=self.entries[count:]),
+        )
+
+    def per_prompt(self) -> list["Ranking"]:
+        return [
+            replace(self, entries=tuple(entry for entry in self.entries if entry.prompt == prompt))
+            for prompt in dict.fromkeys(self.prompts)
+        ]
+
+    @property
+    def best(self) -> Any:
+        if not self.entries:
+            raise InputError("No image reached the minimum, so there is no best. Lower the minimum.")
+        return self.entries[0].image
+
+    @property
+    def images(self) -> Any:
+        """One array or tensor if they came as one, or else a list."""
+        images = [entry.image for entry in self.entries]
+        if not self.stacked or not images:
+            return images
+        return torch.stack(images) if isinstance(images[0], Tensor) else np.stack(images)
+
+    @property
+    def scores(self) -> Tensor:
+        return torch.tensor([entry.verdict.score for entry in self.entries], dtype=torch.float32)
+
+    @property
+    def indices(self) -> list[int]:
+        return [entry.index for entry in self.entries]
+
+    @property
+    def chances(self) -> list[float]:
+        """Each image's chance of being picked from all those scored for its prompt."""
+        return [entry.chance for entry in self.entries]
+
+    @property
+    def problems(self) -> list[str]:
+        """Empty for a real image; otherwise why it ranks last."""
+        return [entry.verdict.problem for entry in self.entries]
+
+    @property
+    def prompts(self) -> list[int]:
+        return [entry.prompt for entry in self.entries]
+
+    @property
+    def percentiles(self) -> list[float] | None:
+        return _if_known([entry.verdict.percentile for entry in self.entries])
+
+    @property
+    def seeds(self) -> list[int] | None:
+        return _if_known([entry.seed for entry in self.entries])
+
+    @property
+    def nsfw_content_detected(self) -> list[bool] | None:
+        return _if_known([entry.nsfw for entry in self.entries])
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __repr__(self) -> str:
+        scores = [round(entry.verdict.score, 3) for entry in self.entries]
+        return f"Ranking(indices={self.indices}, scores={scores}, seeds={self.seeds}, reached={self.reached})"
+
+
+def _if_known(values: list[Any]) -> list[Any] | None:
+    return None if not values or None in values else values

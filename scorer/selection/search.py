@@ -1,0 +1,109 @@
+"""The search over seeds, for any host: try them in order, hold the best, stop when enough pass."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..scorer import warn_failed
+from .policy import Selection, Verdict, chances, check_count
+from .ranking import Entry, Ranking
+
+_DIVERSE_POOL = 3  # times `keep`; variety needs some images to choose between
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One generation. `image` is whatever the host wants back if it wins."""
+
+    seed: int
+    image: Any
+    verdict: Verdict
+    nsfw: bool | None = None
+
+    @property
+    def score(self) -> float:
+        return self.verdict.score
+
+
+class SeedSearch:
+    def __init__(self, selection: Selection, n: int, first_seed: int, seed_limit: int) -> None:
+        """Seeds count up from `first_seed`, and wrap round at `seed_limit`."""
+        check_count("n", n)
+        check_count("keep", selection.keep)
+        self.selection, self.n = selection, n
+        self.keep = min(selection.keep or 1, n)
+        self.tried: list[Candidate] = []  # without their images
+        self._first_seed, self._seed_limit = first_seed, seed_limit
+        self._held: list[tuple[int, Candidate]] = []  # in the order tried
+        self._passed = 0
+
+    @property
+    def reached(self) -> bool:
+        return not self.selection.has_minimum or self._passed >= self.keep
+
+    @property
+    def done(self) -> bool:
+        return len(self.tried) >= self.n or (self.selection.has_minimum and self.reached)
+
+    def run(
+        self,
+        generate: Callable[[Sequence[int]], Iterable[Candidate]],
+        step: int = 1,
+        callback: Callable[[Candidate], object] | None = None,
+    ) -> None:
+        """Asks `generate` for `step` seeds at a time.
+
+        Candidates count one by one, so that the result is the same for any step.
+        """
+        for seeds in self._rounds(step):
+            for candidate in generate(seeds):
+                self._add(candidate)
+                if callback:
+                    callback(candidate)
+                if self.done:
+                    return
+
+    def ranking(self) -> Ranking:
+        """The best so far, whether or not they met the minimum."""
+        shares = chances([candidate.verdict for candidate in self.tried])
+        entries = tuple(
+            Entry(
+                held.image,
+                index,
+                held.verdict,
+                shares[index],
+                self.selection.passes(held.verdict),
+                held.seed,
+                held.nsfw,
+            )
+            for index, held in self._best(self._held, self.keep)
+        )
+        return Ranking(entries, len(self.tried), reached=self.reached)
+
+    def everything(self) -> Ranking:
+        """All that was tried, by score alone, without the images."""
+        ranking = Ranking.of(
+            [None] * len(self.tried), [candidate.verdict for candidate in self.tried], Selection()
+        )
+        return replace(
+            ranking,
+            entries=tuple(replace(entry, seed=self.tried[entry.index].seed) for entry in ranking.entries),
+        )
+
+    def _rounds(self, step: int) -> Iterator[list[int]]:
+        for start in range(0, self.n, step):
+            stop = min(start + step, self.n)
+            yield [(self._first_seed + offset) % self._seed_limit for offset in range(start, stop)]
+
+    def _add(self, candidate: Candidate) -> None:
+        index = len(self.tried)
+        if candidate.verdict.problem:
+            warn_failed(f"Seed {candidate.seed}, at position {index},", candidate.verdict)
+        self.tried.append(replace(candidate, image=None, verdict=replace(candidate.verdict, likeness=None)))
+        self._passed += self.selection.passes(candidate.verdict)
+        pool = self.keep * (_DIVERSE_POOL if self.selection.diversity else 1)
+        self._held = sorted(self._best([*self._held, (index, candidate)], pool), key=lambda held: held[0])
+
+    def _best(self, held: list[tuple[int, Candidate]], count: int) -> list[tuple[int, Candidate]]:
+        order = replace(self.selection, keep=count).order([candidate.verdict for _, candidate in held])
+        return [held[place] for place in order[:count]]

@@ -1,0 +1,1 @@
+"""Safe writes, tensor files, SQLite, and text as people type it."""

@@ -1,0 +1,1 @@
+"""From people's tables and databases to images, ratings, pairs and splits."""

@@ -1,0 +1,55 @@
+"""Reads the SQLite layout of `comparisons` and `decisions` as a table of pairs."""
+
+import sqlite3
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from ...errors import InputError
+from ...storage.database import DATABASE_VERSION, PICKS_APPLICATION
+from ...storage.files import newer_format
+from ...storage.text import plain
+from .tables import Table, find_roles
+
+
+def is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def read_comparisons(path: Path, columns: Mapping[str, str]) -> Table:
+    """One row for each decision; a row's number in messages is the decision's rowid."""
+    try:
+        # Not read-only, so that SQLite can roll back a write that a kill cut short.
+        with closing(sqlite3.connect(path, timeout=60)) as connection:
+            application, version = (
+                connection.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("application_id", "user_version")
+            )
+            if application == PICKS_APPLICATION and version > DATABASE_VERSION:
+                raise newer_format(path, version, DATABASE_VERSION)
+            cursor = connection.execute(
+                "SELECT d.rowid, d.*, c.* FROM decisions d "
+                "LEFT JOIN comparisons c ON c.id = d.comparison_id ORDER BY d.rowid"
+            )
+            header = [column[0] for column in cursor.description[1:]]
+            found = cursor.fetchall()
+    except sqlite3.Error as error:
+        raise InputError(
+            f"{path} can't be read ({error}). It needs the tables comparisons(id, ...) "
+            "and decisions(comparison_id, label)."
+        ) from error
+    roles = find_roles(header, {"rater": "session_id", **columns})
+    if not {"image_a", "image_b", "choice"} <= roles.keys():
+        raise InputError(
+            f"{path} has the columns {', '.join(header)}. Say which hold the two images and the choice, "
+            "as in --column image_a=NAME --column image_b=NAME --column choice=NAME."
+        )
+    if not found:
+        raise InputError(f"{path} has no decisions. Label some pairs first.")
+    rows = [["" if cell is None else str(cell).strip() for cell in row[1:]] for row in found]
+    names = [plain(name) for name in header]
+    if "group" in roles and "prompt" in names:
+        for row in rows:
+            row[roles["group"]] = row[roles["group"]] or row[names.index("prompt")]
+    return Table(path, header, rows, [row[0] for row in found], roles)

@@ -1,0 +1,204 @@
+"""Gathers ratings and choices, from any mix of tables and databases, over one list of images."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...backbones.layout import PARTS
+from ...errors import InputError
+from ...scorer import Progress, Scorer
+from ...storage.files import PathLike
+from ...storage.text import plain
+from .comparisons import is_database, read_comparisons
+from .pairs import Pairs
+from .paths import ImageIndex
+from .tables import Table, check_columns, existing, read_table
+
+MAX_IMAGES = 100_000
+RATINGS = ("image", "rating")
+_LAYOUTS = (RATINGS, ("image_a", "image_b", "choice"), ("winner", "loser"))
+_OUTCOMES = {"a": 1.0, "b": 0.0, "tie": 0.5, "skip": None}
+_LABELS = {
+    **dict.fromkeys(("a", "left", "image_a"), "a"),
+    **dict.fromkeys(("b", "right", "image_b"), "b"),
+    **dict.fromkeys(("tie", "equal", "draw", "both_good", "both_bad"), "tie"),
+    **dict.fromkeys(("skip", "skipped"), "skip"),
+}
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """One table's rows. Tables have their own scales, so they are never compared."""
+
+    source: Path
+    image: Tensor
+    value: Tensor
+    rater: list[str]  # empty where unknown
+
+    def means(self, images: int) -> Tensor:
+        """NaN for an image that this table doesn't rate."""
+        sums = torch.zeros(images, dtype=torch.float64).index_add_(0, self.image, self.value)
+        return sums / torch.bincount(self.image, minlength=images)
+
+
+@dataclass
+class Dataset:
+    paths: list[Path] = field(default_factory=list)
+    keys: list[bytes] = field(default_factory=list)
+    origins: list[str] = field(default_factory=list)
+    ratings: list[Ratings] = field(default_factory=list)
+    choices: list[tuple[Path, Pairs]] = field(default_factory=list)
+    groups: set[tuple[int, str]] = field(default_factory=set)  # images, and their cases or prompts
+    folds: dict[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(
+            [str(table.source) for table in self.ratings] + [str(path) for path, _ in self.choices]
+        )
+
+    def features(self, scorer: Scorer, progress: Progress | None = None) -> Tensor:
+        """(images, features); an image with several crops gets their mean."""
+        features = np.empty((len(self), PARTS * scorer.model.spec.width), np.float32)
+        for job in scorer.embed(self.paths, progress):
+            if job.embedding is None:
+                raise InputError(f"{self.origins[job.position]}: {self.paths[job.position]}: {job.error}")
+            features[job.position] = job.embedding.views.mean(axis=0)
+        return torch.from_numpy(features)
+
+
+Sources = PathLike | Iterable[PathLike] | Dataset
+
+
+def read_dataset(
+    sources: Sources,
+    *,
+    columns: Mapping[str, str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    images: PathLike | None = None,
+    groups: PathLike | Iterable[PathLike] = (),
+) -> Dataset:
+    """Reads and checks every source.
+
+    `columns` maps our column names to the sources', and `labels` maps their choices to a, b,
+    tie or skip. `images` is the folder that paths start from, if not each source's own.
+    `groups` is a table that gives each image a group, a fold or both.
+    """
+    if isinstance(sources, Dataset):
+        return sources
+    columns = columns or {}
+    check_columns(columns)
+    meanings = dict(_LABELS)
+    for label, meaning in (labels or {}).items():
+        if plain(meaning) not in _LABELS:
+            raise InputError(f"The label {label!r} can mean a, b, tie or skip, not {meaning!r}.")
+        meanings[plain(label)] = _LABELS[plain(meaning)]
+    index = ImageIndex(Path(images) if images else None)
+    dataset = Dataset(index.paths, index.keys, index.origins)
+    unused = dict(columns)
+    for path in _files(sources):
+        table = read_comparisons(path, columns) if is_database(path) else read_table(path, _LAYOUTS, columns)
+        _check_count(table, len(dataset))
+        _note_mapped(table, unused)
+        if "image_a" in table.roles or "loser" in table.roles:
+            _add_choices(dataset, table, index, meanings)
+        else:
+            numbers, values = _add_rows(dataset, table, index, "image"), table.numbers("rating")
+            raters = table.cells("rater", required=False)
+            dataset.ratings.append(Ratings(path, numbers, torch.tensor(values, dtype=torch.float64), raters))
+    if not len(dataset):
+        raise InputError("There is no data. Give at least one table or database.")
+    for path in _files(groups):
+        table = read_table(path, (("image", "group"), ("image", "fold")), columns)
+        _note_mapped(table, unused)
+        known = [index.known(table, cell) for cell in table.cells("image")]
+        if all(number is None for number in known):
+            raise InputError(f"{path} names none of the images in {dataset.name}. Check its paths.")
+        _add_groups(dataset, table, known)
+    for role, name in unused.items():
+        raise InputError(f"No source has a column {name!r}, which was given for {role}. Check its spelling.")
+    return dataset
+
+
+def _files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [existing(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
+
+
+def _note_mapped(table: Table, unused: dict[str, str]) -> None:
+    for role, name in list(unused.items()):
+        if plain(name) in map(plain, table.header):
+            del unused[role]
+
+
+def _check_count(table: Table, so_far: int) -> None:
+    roles: list[str] = [role for role in ("image", "image_a", "image_b") if role in table.roles] or [
+        "winner",
+        "loser",
+    ]
+    if so_far + len({cell for role in roles for cell in table.cells(role)}) > MAX_IMAGES:
+        raise InputError(f"{table.path} brings the images past the limit of {MAX_IMAGES:,}. Use a sample.")
+
+
+def _add_rows(dataset: Dataset, table: Table, index: ImageIndex, role: str) -> Tensor:
+    numbers = index.add(table, role)
+    _add_groups(dataset, table, numbers)
+    return torch.tensor(numbers)
+
+
+def _add_groups(dataset: Dataset, table: Table, numbers: Iterable[int | None]) -> None:
+    rows = zip(
+        numbers, table.cells("group", required=False), table.cells("fold", required=False), strict=True
+    )
+    for row, (number, group, fold) in enumerate(rows):
+        if number is not None and group:
+            dataset.groups.add((number, group))
+        if number is not None and fold and dataset.folds.setdefault(number, fold) != fold:
+            raise InputError(
+                f"{table.where(row)}: this image, or a copy of it, is also in fold "
+                f"{dataset.folds[number]}. Give it one fold."
+            )
+
+
+def _add_choices(dataset: Dataset, table: Table, index: ImageIndex, meanings: Mapping[str, str]) -> None:
+    sides = ("image_a", "image_b") if "image_a" in table.roles else ("winner", "loser")
+    if sides[0] == "winner":
+        outcomes: list[float | None] = [1.0] * len(table.rows)
+    else:
+        outcomes = _outcomes(table, meanings)
+    strengths = table.numbers("strength", default=1.0)
+    if min(strengths) < 0:
+        raise InputError(
+            f"{table.where(strengths.index(min(strengths)))}: a strength can't be negative. "
+            "Say who won in the choice, and by how much in the strength."
+        )
+    first, second = (_add_rows(dataset, table, index, side) for side in sides)
+    outcome = torch.tensor([torch.nan if value is None else value for value in outcomes])
+    pairs = Pairs(first, second, outcome, torch.tensor(strengths))
+    dataset.choices.append((table.path, pairs[outcome.isfinite() & (pairs.weight > 0) & (first != second)]))
+
+
+def _outcomes(table: Table, meanings: Mapping[str, str]) -> list[float | None]:
+    labels = table.cells("choice")
+    outcomes = []
+    for row, (label, first, second) in enumerate(
+        zip(labels, table.cells("image_a"), table.cells("image_b"), strict=True)
+    ):
+        # A choice may also be the winning image's own name.
+        meaning = "a" if label == first else "b" if label == second else meanings.get(plain(label))
+        if meaning is None:
+            found = ", ".join(f"{text!r} ({count})" for text, count in Counter(labels).most_common(20))
+            raise InputError(
+                f"{table.where(row)}: unknown label {label!r}. The labels found are {found}. "
+                f"Say what each means, as in --label {label}=a (or b, tie, skip)."
+            )
+        outcomes.append(_OUTCOMES[meaning])
+    return outcomes

@@ -1,0 +1,99 @@
+"""Finds the image files that a table names."""
+
+import os
+import unicodedata
+from pathlib import Path, PureWindowsPath
+
+from ...errors import ImageError, InputError
+from ...images.decode import check_file
+from ...images.folders import find_images
+from ...images.inputs import content_key
+from .tables import Table
+
+
+class ImageIndex:
+    """Numbers the distinct images of some tables. Files with the same content are one image."""
+
+    def __init__(self, root: Path | None) -> None:
+        self.root = root
+        self.paths: list[Path] = []
+        self.keys: list[bytes] = []
+        self.origins: list[str] = []  # the row that first named each
+        self._by_path: dict[Path, int] = {}
+        self._by_key: dict[bytes, int] = {}
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._names: dict[Path, dict[str, list[Path]]] = {}
+
+    def add(self, table: Table, role: str) -> list[int]:
+        """The number of the image in each row. Every file is checked now, before the long work."""
+        cells = table.cells(role)
+        numbers: dict[str, int] = {}
+        problems = []
+        for row, cell in enumerate(cells):
+            if cell not in numbers:
+                try:
+                    numbers[cell] = self._add(self.locate(table, cell), table.where(row))
+                except ImageError as error:
+                    numbers[cell] = -1
+                    problems.append(f"{table.where(row)}: {cell}: {error}")
+        if problems:
+            more = [f"... and {len(problems) - 10} more"] if len(problems) > 10 else []
+            raise InputError("\n".join(problems[:10] + more))
+        return [numbers[cell] for cell in cells]
+
+    def known(self, table: Table, cell: str) -> int | None:
+        try:
+            path = self.locate(table, cell)
+            return self._by_path[path] if path in self._by_path else self._by_key.get(content_key(path))
+        except ImageError:
+            return None
+
+    def locate(self, table: Table, cell: str) -> Path:
+        """With either slash, in any letter case, or by a bare name that only one image has."""
+        root = self.root or table.path.parent
+        if os.path.isfile(root / cell):
+            return root / cell
+        path = root
+        for part in Path(cell.replace("\\", "/")).parts:
+            matches = [] if os.path.exists(path / part) else self._listing(path).get(_fold(part), [])
+            path /= matches[0] if len(matches) == 1 else part
+        if not os.path.isfile(path):
+            named = self._by_name(root).get(_fold(cell), [])
+            if len(named) == 1:
+                return named[0]
+            if named:
+                raise ImageError(f"That could be {named[0]} or {named[1]}. Give its whole path.")
+            fix = "Use paths relative to the table." if PureWindowsPath(cell).drive else "Correct the row."
+            raise ImageError(f"There is no such image in {root}. {fix} For another folder, use --images.")
+        return path
+
+    def _add(self, path: Path, origin: str) -> int:
+        if path not in self._by_path:
+            check_file(path)
+            key = content_key(path)
+            if key not in self._by_key:
+                self._by_key[key] = len(self.paths)
+                self.paths.append(path)
+                self.keys.append(key)
+                self.origins.append(origin)
+            self._by_path[path] = self._by_key[key]
+        return self._by_path[path]
+
+    def _by_name(self, root: Path) -> dict[str, list[Path]]:
+        if root not in self._names:
+            names = self._names[root] = {}
+            for path in find_images([root], problem=lambda *_: None):
+                for name in (path.name, path.stem):
+                    names.setdefault(_fold(name), []).append(path)
+        return self._names[root]
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            listing = self._listings[folder] = {}
+            for name in os.listdir(folder) if os.path.isdir(folder) else []:
+                listing.setdefault(_fold(name), []).append(name)
+        return self._listings[folder]
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

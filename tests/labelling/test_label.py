@@ -1,0 +1,133 @@
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from fake_host import ROOT
+
+from dino_aesthetic import StorageError, Taste
+from dino_aesthetic.labelling.server import create_app
+from dino_aesthetic.labelling.session import Session
+from dino_aesthetic.training import read_dataset
+from dino_aesthetic.training.metrics import srocc
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Path(shutil.copytree(ROOT / "examples" / "images", tmp_path / "images"))
+
+
+def open_session(scorer, folder):
+    return closing(Session(scorer, folder, folder / "picks.sqlite", folder / "taste.safetensors", print))
+
+
+@contextmanager
+def labelling(folder):
+    command = [sys.executable, "-m", "dino_aesthetic", "label", folder, "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.kill()
+
+
+def test_the_page_takes_keys_and_resumes_after_a_kill(browser, folder):
+    from playwright.sync_api import expect
+
+    markup = "a&amp;b.jpg" if os.name == "nt" else "<img src=x onerror=document.title=1>.jpg"
+    for number, path in enumerate(list(folder.iterdir())):
+        path.rename(folder / f"{number}{markup}")
+    page = browser.new_page()
+
+    def press(key, count):
+        page.keyboard.press(key)
+        expect(page.locator("#count")).to_contain_text(f"{count} choice")
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+        return page.locator("#pair span").all_inner_texts()
+
+    with labelling(folder) as address:
+        assert address.startswith("http://127.0.0.1:")
+        page.goto(address)
+        expect(page.locator("#count")).to_have_text("0 choices")
+        shown = [
+            press(key, count)
+            for count, key in enumerate(["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown", "Space"], 1)
+        ]
+        assert press("z", 4) == shown[3]
+        assert all(name[1:] == markup for name in shown[0]) and page.title() == "Which do you prefer?"
+        assert page.evaluate(
+            "[...document.querySelectorAll('#pair img')].map(image => image.naturalWidth > 400)"
+        ) == [True, True]
+        assert page.locator("#favourites img").count() == 6
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#error")).to_contain_text("Your choices are saved")
+    assert read_dataset(folder / "picks.sqlite").choices[0][1].outcome.tolist() == [1, 0, 0.5, 0.5]
+    picks = len(Taste.load(folder / "taste.safetensors"))
+    with labelling(folder) as address:
+        page.goto(address)
+        expect(page.locator("#count")).to_have_text("4 choices")
+    assert len(Taste.load(folder / "taste.safetensors")) == picks >= 4
+
+
+def test_it_learns_as_the_person_goes(scorer, gallery, tmp_path):
+    folder = Path(shutil.copytree(gallery[0] / "images", tmp_path / "images"))
+    warmth = {path.name: value for path, value in gallery[1].items()}
+    with open_session(scorer, folder) as session:
+        for _ in range(25):
+            left, right = (warmth[image["name"]] for image in session.state()["pair"])
+            session.choose(session.state()["turn"], "left" if left > right else "right")
+        assert sum(warmth[image["name"]] for image in session.state()["favourites"]) / 8 > 0.7
+    assert srocc(scorer.with_taste(folder / "taste.safetensors").score(folder), list(warmth.values())) > 0.7
+
+
+def test_it_answers_only_its_own_page(scorer, folder, tmp_path):
+    if os.name != "nt":
+        (folder / "cat.jpg").rename(tmp_path / "private.jpg")
+        (folder / "link.jpg").symlink_to(tmp_path / "private.jpg")
+    with open_session(scorer, folder) as session:
+        assert all(path.name != "link.jpg" for path in session.paths)
+        app, root = create_app(session)
+        client, choice = app.test_client(), {"turn": session.state()["turn"], "label": "left"}
+        assert client.get(f"{root}image/large/0").mimetype == "image/jpeg"
+        for path in (
+            "/",
+            "/state",
+            f"{root}image/large/6",
+            f"{root}image/large/../../picks.sqlite",
+            f"{root}page/..%2Fserver.py",
+        ):
+            assert client.get(path).status_code == 404
+        assert client.get(f"{root}state", headers={"Host": "other.example"}).status_code == 400
+        assert (
+            client.post(f"{root}choice", json=choice, headers={"Origin": "http://other.example"}).status_code
+            == 403
+        )
+        assert client.post(f"{root}choice", data=choice).status_code == 415
+        assert [client.post(f"{root}choice", json=choice).json["choices"] for _ in range(2)] == [1, 1]
+
+
+def test_nothing_is_lost(scorer, folder, photos):
+    scorer.learn_taste(liked=photos[0]).save(folder / "taste.safetensors")
+    with open_session(scorer, folder) as session:
+        gone = session.state()["pair"][0]["name"]
+        session.choose(session.state()["turn"], "left")
+        with pytest.raises(StorageError, match="another labelling run"):
+            open_session(scorer, folder)
+        session._connection.execute("PRAGMA max_page_count = 1")
+        with pytest.raises(StorageError, match="Earlier choices are safe"):
+            for _ in range(15):
+                before = session.state()
+                session.choose(before["turn"], "skip")
+        assert session.state() == before
+    (folder / gone).unlink()
+    with open_session(scorer, folder) as session:
+        assert len(Taste.load(folder / "taste.safetensors")) == 2
+        while session.state()["choices"]:
+            session.undo(session.state()["turn"])
+        assert len(Taste.load(folder / "taste.safetensors")) == 1
+        while session.state()["pair"]:
+            session.choose(session.state()["turn"], "skip")
+        assert session.state()["choices"] == 10

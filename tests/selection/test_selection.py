@@ -1,0 +1,73 @@
+import math
+import warnings
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dino_aesthetic.selection.policy import Selection, Verdict, chances
+from dino_aesthetic.selection.search import Candidate, SeedSearch
+
+
+def verdict(score, failed, angle):
+    return Verdict(
+        math.nan if failed else score / 2,
+        None,
+        "failed" * failed,
+        np.float32([math.cos(angle), math.sin(angle)]),
+    )
+
+
+verdicts = st.lists(
+    st.builds(verdict, st.integers(-6, 6), st.sampled_from([0, 0, 0, 1]), st.floats(0, 3)),
+    min_size=1,
+    max_size=20,
+)
+selections = st.builds(
+    Selection, st.integers(1, 6), st.sampled_from([0, 0.3, 1]), st.sampled_from([None, 0.0, 2.0])
+)
+
+
+def plain_order(found):
+    return sorted(
+        range(len(found)), key=lambda index: math.inf if found[index].problem else -found[index].score
+    )
+
+
+@given(verdicts)
+def test_without_diversity_it_is_a_stable_sort_with_failures_last(found):
+    assert Selection().order(found) == plain_order(found)
+
+
+@given(verdicts, selections)
+def test_any_order_has_every_image_once_the_best_first_and_those_that_pass_ahead(found, selection):
+    order = selection.order(found)
+    assert sorted(order) == list(range(len(found))) and order[0] == plain_order(found)[0]
+    tiers = [(not selection.passes(found[index]), bool(found[index].problem)) for index in order]
+    assert tiers == sorted(tiers)
+
+
+@given(verdicts)
+def test_chances_add_up_over_the_real_images(found):
+    assert math.isclose(sum(chances(found)), any(not each.problem for each in found))
+
+
+@given(verdicts, selections, st.integers(1, 5))
+def test_a_search_stops_as_soon_as_it_can_whatever_its_step(found, selection, step):
+    def run(step):
+        search = SeedSearch(selection, len(found), 98, 100)
+        search.run(lambda seeds: [Candidate(seed, seed, found[(seed - 98) % 100]) for seed in seeds], step)
+        return search.ranking()
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ranking, stepped = run(1), run(step)
+    assert (ranking.seeds, ranking.tried) == (stepped.seeds, stepped.tried)
+    keep = min(selection.keep, len(found))
+    passing = [index for index, each in enumerate(found) if selection.passes(each)]
+    enough = selection.has_minimum and len(passing) >= keep
+    assert ranking.tried == (passing[keep - 1] + 1 if enough else len(found))
+    assert ranking.reached == (enough or not selection.has_minimum)
+    best = plain_order(found[: ranking.tried])
+    assert ranking.images == ranking.seeds == [(98 + index) % 100 for index in ranking.indices]
+    assert ranking.indices[:1] == best[:1] and (selection.diversity or ranking.indices == best[:keep])
