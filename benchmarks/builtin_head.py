@@ -11,7 +11,7 @@ from dino_aesthetic.training.builtin import Material, fit_beauty, fit_builtin, g
 from dino_aesthetic.training.damage import KINDS
 from dino_aesthetic.training.metrics import srocc
 from dino_aesthetic.training.recipes.descent import repeatable
-from dino_aesthetic.training.trainer import headless
+from dino_aesthetic.training.trainer import reader_for
 
 
 def wins(material: Material, scores: Tensor, rows: Tensor) -> str:
@@ -34,7 +34,7 @@ def both_heads(material: Material, used: Tensor) -> dict[str, Tensor]:
 
 
 def main() -> None:
-    material = gather(parser(__doc__).parse_args().data, headless(MODEL))
+    material = gather(parser(__doc__).parse_args().data, reader_for(MODEL))
     rated = [table.means(len(material.dataset)).isfinite() for table in material.dataset.ratings]
     unseen = material.folds[3] | material.folds[4]
     pairs = (unseen & (rated[0] | rated[1]))[material.original] & (material.kind >= 0)

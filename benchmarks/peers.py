@@ -11,12 +11,13 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dino_aesthetic.backbones.hub import backbone_file
-from dino_aesthetic.heads.headfile import Model
+from dino_aesthetic.heads.head import Head
+from dino_aesthetic.heads.headfile import write_head
 from dino_aesthetic.heads.models import MODELS
 from dino_aesthetic.heads.modules import PublishedHead
 
-DEFAULT = MODELS["dinov3-base"]
+DEFAULT = MODELS["dinov3-base"].backbone
+HEAD_FILE = MODELS["dinov3-base"].head.name
 TOWERS = {
     "LAION tower": "vit_large_patch14_clip_224",
     "PickScore tower": "vit_huge_patch14_clip_224",
@@ -26,21 +27,19 @@ TOWERS = {
 
 def write_random_weights(folder: Path) -> None:
     """Files in the real formats, so that our own loader runs."""
-    for spec in MODELS.values():
-        save_file(timm.create_model(spec.backbone, num_classes=0).state_dict(), folder / backbone_file(spec))
-    Model(DEFAULT, PublishedHead(DEFAULT.width)).save(folder / DEFAULT.head_file)
+    for spec in (DEFAULT, MODELS["dinov2-small"].backbone):
+        save_file(timm.create_model(spec.name, num_classes=0).state_dict(), folder / spec.weights.local_name)
+    write_head(Head(DEFAULT, PublishedHead(DEFAULT.layout)), folder / HEAD_FILE)
 
 
 def load_recipe(folder: Path, device: torch.device) -> Callable[[Sequence[Any]], list[float]]:
     """The reference recipe: one image at a time, through Pillow, in float32."""
-    overlay = {"file": str(folder / backbone_file(DEFAULT))}
-    model = timm.create_model(
-        DEFAULT.backbone, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
-    )
+    overlay = {"file": str(folder / DEFAULT.weights.local_name)}
+    model = timm.create_model(DEFAULT.name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
     model = model.eval().to(device)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    head = PublishedHead(DEFAULT.width).eval().to(device)
-    head.load_state_dict(torch.load(folder / DEFAULT.head_file, weights_only=True)["state_dict"])
+    head = PublishedHead(DEFAULT.layout).eval().to(device)
+    head.load_state_dict(torch.load(folder / HEAD_FILE, weights_only=True)["state_dict"])
 
     def score(image: Path | Tensor) -> float:
         picture = (

@@ -17,13 +17,13 @@ from timing import process
 from dino_aesthetic import Scorer, best_of_n
 
 
-def noise(generator: torch.Generator) -> Any:
-    return SimpleNamespace(images=torch.rand(1, 3, 1024, 1024, generator=generator))
+def streaks(generator: torch.Generator) -> Any:
+    return SimpleNamespace(images=torch.rand(1, 3, 1024, 1024, generator=generator).cumsum(2) / 1024)
 
 
 def main() -> None:
     if sys.argv[1].isdigit():  # in a process of its own, for its peak memory
-        best_of_n(noise, n=int(sys.argv[1]), keep=2, scorer=MODEL, progress=False)
+        best_of_n(streaks, n=int(sys.argv[1]), keep=2, scorer=MODEL, progress=False)
         return
     paths = sorted((parser(__doc__).parse_args().data / "paintings" / "images").iterdir())
     for n in (8, 256):

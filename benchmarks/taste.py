@@ -17,14 +17,15 @@ from platformdirs import user_cache_path
 from ratings import MODEL, parser, read_set
 from torch import Tensor
 
-from dino_aesthetic import Scorer
+from dino_aesthetic.backbones.layout import Layout
+from dino_aesthetic.display.plots import figure
 from dino_aesthetic.labelling.choosing import Choice, Chooser, picks_of
 from dino_aesthetic.taste.learning import Fitted
 from dino_aesthetic.taste.picks import Kind, Pick, Picks
 from dino_aesthetic.training import Dataset
 from dino_aesthetic.training.metrics import srocc
-from dino_aesthetic.training.plots import figure
 from dino_aesthetic.training.sources.splits import given_folds
+from dino_aesthetic.training.trainer import reader_for
 
 COUNTS = (1, 3, 10, 30, 100)
 CHOICES = (10, 25, 50, 75, 100)
@@ -35,6 +36,7 @@ KINDS = ("ratings", "pairs", "liked and disliked", "liked only", "disliked only"
 class Rater:
     """The images that one person rated, in a random order."""
 
+    layout: Layout
     features: Tensor
     generic: Tensor
     ratings: Tensor
@@ -42,7 +44,7 @@ class Rater:
 
     def predicts(self, picks: list[Pick], unseen: Tensor) -> tuple[float, float]:
         """The SROCC of the taste and of the generic head."""
-        made = Picks(self.features, {pick[:3]: pick[3] for pick in picks})
+        made = Picks(self.layout, self.features, {pick[:3]: pick[3] for pick in picks})
         fitted = Fitted.of(made.compact(), self.generic[made.images()], self.calibration)
         opinion = fitted.opinion(self.features[unseen], self.generic[unseen])
         return srocc(opinion, self.ratings[unseen]), srocc(self.generic[unseen], self.ratings[unseen])
@@ -86,7 +88,13 @@ def ridge(seen: Tensor, ratings: Tensor, asked: Tensor) -> Tensor:
 
 
 def raters_of(
-    dataset: Dataset, features: Tensor, generic: Tensor, calibration: Tensor, which: slice, draws: int
+    layout: Layout,
+    dataset: Dataset,
+    features: Tensor,
+    generic: Tensor,
+    calibration: Tensor,
+    which: slice,
+    draws: int,
 ) -> Iterator[tuple[Rater, Generator]]:
     table, random = dataset.ratings[0], np.random.default_rng(0)
     names = np.array(table.rater)
@@ -95,7 +103,11 @@ def raters_of(
             rows = random.permutation(np.flatnonzero(names == name))
             yield (
                 Rater(
-                    features[table.image[rows]], generic[table.image[rows]], table.value[rows], calibration
+                    layout,
+                    features[table.image[rows]],
+                    generic[table.image[rows]],
+                    table.value[rows],
+                    calibration,
                 ),
                 random,
             )
@@ -138,7 +150,7 @@ def learning_curves(raters: list[tuple[Rater, Generator]]) -> dict[str, np.ndarr
 def choice_curves(raters: list[tuple[Rater, Generator]]) -> dict[str, np.ndarray]:
     found: dict[str, list[list[float]]] = {"chosen pairs": [], "random pairs": []}
     for rater, random in raters:
-        chooser, chosen = Chooser(rater.features[:120], rater.generic[:120]), list[Choice]()
+        chooser, chosen = Chooser(rater.layout, rater.features[:120], rater.generic[:120]), list[Choice]()
         while len(chosen) < CHOICES[-1] and (pair := chooser.next_pair(chosen)):
             chosen.append(rater.choose(*pair))
         drawn = [rater.choose(*random.choice(120, 2, replace=False).tolist()) for _ in chosen]
@@ -155,22 +167,23 @@ def main() -> None:
     options = arguments.parse_args()
     torch.set_grad_enabled(False)
     which = slice(120, 240) if options.tuning else slice(120)
-    scorer = Scorer.load(MODEL, "cpu")
+    reader = reader_for(MODEL)
+    layout = reader.backbone.spec.layout
     sets = {name: read_set(options.data, name) for name in ("photos", "paintings")}
     blocks = {name: twelve_blocks(dataset, name) for name, dataset in sets.items()}
     means = {name: dataset.ratings[0].means(len(dataset)) for name, dataset in sets.items()}
     curves, choices = {}, {}
     for name, other in zip(sets, reversed(sets), strict=True):
-        features = sets[name].features(scorer.with_store())
+        features = sets[name].features(reader)
         generic = ridge(blocks[other], means[other], blocks[name])
         calibration = ridge(blocks[other], means[other], blocks[other])
-        raters = list(raters_of(sets[name], features, generic, calibration, which, 3))
+        raters = list(raters_of(layout, sets[name], features, generic, calibration, which, 3))
         curves[name], choices[name] = learning_curves(raters), choice_curves(raters[::3])
         # A head that already suits these people is the harder one not to spoil.
         strong = torch.zeros_like(generic)
         for fold in given_folds(sets[name]):
             strong[fold] = ridge(blocks[name][~fold], means[name][~fold], blocks[name][fold])
-        over_strong = learning_curves(list(raters_of(sets[name], features, strong, strong, which, 3)))
+        over_strong = learning_curves(list(raters_of(layout, sets[name], features, strong, strong, which, 3)))
         for title, found in (("the other set", curves[name]), ("this set's other images", over_strong)):
             print(f"{name}, generic head from {title}: SROCC (gain over generic) after {COUNTS} picks")
             for kind, curve in found.items():

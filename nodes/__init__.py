@@ -1,6 +1,7 @@
 """The nodes. Saved workflows depend on their ids, and on the order of widgets and outputs."""
 
 from .loading import Audience, Calibrate, Loader
+from .samples import SampleImages
 from .sampling import BestOfNCustomSampler, BestOfNSampler
 from .selecting import BestOfN, Rank, Score
 from .taste import BlendTastes, LearnTaste, LoadTaste, RecordPick, SaveTaste
@@ -19,6 +20,7 @@ _NODES = (
     SaveTaste,
     LoadTaste,
     BlendTastes,
+    SampleImages,
 )
 NODE_CLASS_MAPPINGS = {f"DinoAesthetic{node.__name__}": node for node in _NODES}
 NODE_DISPLAY_NAME_MAPPINGS = {name: node.TITLE for name, node in NODE_CLASS_MAPPINGS.items()}

@@ -1,17 +1,21 @@
 """What the nodes share: their scorer, their common inputs, and their contact sheet."""
 
+import logging
 from collections.abc import Container, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor
 
 from ..scorer import ImageArray, InputError, Scorer
+from ..scorer.backbones.backbone import Runtime
 from ..scorer.backbones.devices import choose_device
 from ..scorer.backbones.hub import weight_folders
 from ..scorer.display.report import origin
 from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
 from ..scorer.heads.models import default_model
-from ..scorer.scorer import open_scorer
+from ..scorer.scoring.judging import checked
+from ..scorer.scoring.loading import formula_of, read_head
 from ..scorer.selection.policy import Selection
 from ..scorer.selection.ranking import Entry
 from . import host
@@ -19,7 +23,8 @@ from . import host
 Inputs = dict[str, dict[str, Any]]
 SCORER = "DINO_AESTHETIC_SCORER"
 NO_MINIMUM = -1000.0
-IF_NONE_PASS = ["skip what follows", "keep the best"]
+# The widget's choices, which saved workflows hold, and the library's names for them.
+IF_NONE_PASS = {"skip what follows": "skip", "keep the best": "best", "fill up to keep": "fill"}
 
 IMAGES = {"images": ("IMAGE", {"tooltip": "A batch, or a list of batches of any sizes."})}
 OPTIONAL_SCORER = {
@@ -64,8 +69,11 @@ DIVERSITY = {
 
 
 def if_none_pass(default: str) -> dict[str, Any]:
-    tooltip = "What to do when no image meets the minimum."
-    return {"if_none_pass": (IF_NONE_PASS, {"default": default, "tooltip": tooltip})}
+    tooltip = (
+        "When too few images pass, you get those that do. If none does: nothing, or the best one. "
+        "'fill up to keep' always gives keep images."
+    )
+    return {"if_none_pass": (list(IF_NONE_PASS), {"default": default, "tooltip": tooltip})}
 
 
 class Node:
@@ -95,7 +103,22 @@ class Node:
 
 def load(model: Any, device: str = "auto", precision: str = "exact") -> Scorer:
     chosen = choose_device(host.default_device() if device == "auto" else device)
-    return open_scorer(model, chosen, precision, host.managed, weight_folders(host.model_folders()))
+    runtime = Runtime(chosen, precision, host.managed, weight_folders(host.model_folders()))
+    return Scorer(formula_of(read_head(model, runtime.folders), runtime), Path(model).name)
+
+
+class Unread:
+    """Collects the files that a node passes over, for its report and the host's log."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def __call__(self, path: Path, reason: str) -> None:
+        self._lines.append(f"Passed over {path.name}. {reason}")
+        logging.warning("Passed over %s. %s", path, reason)
+
+    def after(self, report: str) -> str:
+        return "\n".join([report, *self._lines])
 
 
 def one(values: Sequence[Any] | None, name: str, default: Any = None) -> Any:
@@ -117,11 +140,11 @@ def frames(batches: Sequence[Tensor] | None) -> list[ImageArray]:
 
 
 def selection_of(
-    scorer: Scorer, keep: int, diversity: float, min_score: float, min_percentile: float
+    scorer: Scorer, keep: int, diversity: float, min_score: float, min_percentile: float, if_none_pass: str
 ) -> Selection:
-    return scorer.selection(
-        keep, diversity, None if min_score <= NO_MINIMUM else min_score, min_percentile or None
-    )
+    least = None if min_score <= NO_MINIMUM else min_score
+    selection = Selection(keep, diversity, least, min_percentile or None, IF_NONE_PASS[if_none_pass])
+    return checked(selection, scorer.formula)
 
 
 def sheet_of(

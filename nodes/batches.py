@@ -12,6 +12,7 @@ from ..scorer import InputError
 from ..scorer.display.report import file_name
 from ..scorer.selection.ranking import Entry
 from . import host
+from .wiring import Wiring
 
 Latent = dict[str, Any]
 
@@ -28,10 +29,20 @@ class Outputs:
 
 class Batches:
     def __init__(
-        self, images: Sequence[Tensor], latents: Sequence[Latent] | None, masks: Sequence[Tensor] | None
+        self,
+        images: Sequence[Tensor],
+        latents: Sequence[Latent] | None,
+        masks: Sequence[Tensor] | None,
+        wiring: Wiring,
     ) -> None:
+        self._wiring = wiring
+        for name, given in (("latents", latents), ("masks", masks)):
+            if name in wiring.used and not given:
+                raise InputError(self._missing(name))
         self._images = [image for batch in images for image in batch]
-        self._latents = [(latent, row) for latent in latents or [] for row in range(len(latent["samples"]))]
+        self._latents = [
+            (latent, row) for latent in latents or [] for row in range(latent["samples"].shape[0])
+        ]
         if latents and self._images and len(self._latents) != len(self._images):
             raise InputError(
                 f"Got {len(self._images)} images but {len(self._latents)} latents. Connect the latents that "
@@ -62,18 +73,18 @@ class Batches:
         rows = [[entry.index for entry in run] for run in runs]
         return Outputs(
             [torch.stack([self._images[index] for index in run]) for run in rows],
-            [self._latent(run) for run in rows] if self._latents else _missing("latents"),
+            [self._latent(run) for run in rows]
+            if self._latents
+            else [host.blocker(self._missing("latents"))],
             [torch.stack([self._masks[index] for index in run]) for run in rows]
             if self._masks
-            else _missing("masks"),
-            # Save Image takes one name for a whole batch, and fills in each image's place.
-            [
-                file_name(run[0], seed)
-                if len(run) == 1
-                else f"best_{file_name(run[0], seed)}_place%batch_num%"
-                for run in runs
-            ],
+            else [host.blocker(self._missing("masks"))],
+            # Save Image takes one name for a whole batch, which therefore can't hold a score.
+            [file_name(run[0], seed) if len(run) == 1 else "ranked" for run in runs],
         )
+
+    def _missing(self, name: str) -> str:
+        return f"{self._wiring.name} was given no {name} to pass on. Connect its {name} input."
 
     def _kind(self, index: int) -> tuple[object, ...]:
         """Equal for images that can share a batch."""
@@ -81,7 +92,7 @@ class Batches:
         source = None
         if self._latents:
             latent, row = self._latents[index]
-            tensors.append(latent["samples"][row])
+            tensors += [stream[row] for stream in _streams(latent["samples"])]
             source = id(latent) if latent.keys() - {"samples", "batch_index"} else None
         return source, [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
 
@@ -89,15 +100,25 @@ class Batches:
         """As the core's Latent From Batch would slice it."""
         chosen = [self._latents[index] for index in indices]
         out = dict(chosen[0][0])
-        out["samples"] = torch.stack([latent["samples"][row] for latent, row in chosen])
+        by_image = [[stream[row] for stream in _streams(latent["samples"])] for latent, row in chosen]
+        out["samples"] = _like(out["samples"], [torch.stack(rows) for rows in zip(*by_image, strict=True)])
         out["batch_index"] = [
             latent["batch_index"][row] if "batch_index" in latent else row for latent, row in chosen
         ]
         mask = out.get("noise_mask")
-        if mask is not None and mask.ndim > 2 and len(mask) > 1:
-            out["noise_mask"] = mask[[row % len(mask) for _, row in chosen]]
+        if mask is not None:
+            parts = [
+                part[[row % len(part) for _, row in chosen]] if part.ndim > 2 and len(part) > 1 else part
+                for part in _streams(mask)
+            ]
+            out["noise_mask"] = _like(mask, parts)
         return out
 
 
-def _missing(name: str) -> list[Any]:
-    return [host.blocker(f"This node was given no {name} to pass on. Connect its {name} input.")]
+def _streams(samples: Any) -> list[Tensor]:
+    """A nested latent, such as LTX-2's, has one for the picture and one for the sound."""
+    return list(samples.unbind()) if samples.is_nested else [samples]
+
+
+def _like(samples: Any, streams: list[Tensor]) -> Any:
+    return type(samples)(streams) if samples.is_nested else streams[0]

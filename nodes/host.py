@@ -1,8 +1,10 @@
 """The one file that talks to ComfyUI's modules. They are imported on use."""
 
+import sys
 import uuid
 import weakref
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,18 +12,22 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..scorer.backbones.backbone import Backbone
+from ..scorer.backbones.backbone import Network, offloaded
 from ..scorer.display.sheet import write_sheet
-from ..scorer.scorer import Progress
+from ..scorer.embedding.stages import Progress
 
 _FOLDER = "aesthetic"
 _WORKING_BYTES = 600 << 20  # on the device, beyond the weights
+_PARTS = 100  # of one seed on a progress bar
 
 
 def model_folders() -> tuple[Path, ...]:
     """models/aesthetic, and any others under that key in extra_model_paths.yaml."""
     paths = import_module("folder_paths")
-    paths.add_model_folder_path(_FOLDER, str(Path(paths.models_dir) / _FOLDER))
+    own = Path(paths.models_dir) / _FOLDER
+    with suppress(OSError):  # messages send people there, so it should exist
+        own.mkdir(exist_ok=True)
+    paths.add_model_folder_path(_FOLDER, str(own))
     return tuple(dict.fromkeys(Path(folder) for folder in paths.get_folder_paths(_FOLDER)))
 
 
@@ -33,27 +39,53 @@ def default_device() -> torch.device:
     return torch.device(import_module("comfy.model_management").get_torch_device())
 
 
-def managed(backbone: Backbone) -> AbstractContextManager[object]:
+@contextmanager
+def managed(network: Network) -> Iterator[None]:
     """Leaves it to ComfyUI's memory manager where the weights are."""
     memory = import_module("comfy.model_management")
-    if backbone not in _patchers:
-        patchers = import_module("comfy.model_patcher")
-        patcher = getattr(patchers, "CoreModelPatcher", patchers.ModelPatcher)
-        _patchers[backbone] = patcher(
-            backbone.encoder, load_device=backbone.device, offload_device=torch.device("cpu")
+    if network not in _patchers:
+        # Not the dynamic patcher: it only stages ComfyUI's own layers, and copies others on every load.
+        _patchers[network] = import_module("comfy.model_patcher").ModelPatcher(
+            network.encoder, load_device=network.device, offload_device=torch.device("cpu")
         )
-    memory.load_models_gpu([_patchers[backbone]], memory_required=_WORKING_BYTES, force_full_load=True)
-    return nullcontext()
+    memory.load_models_gpu([_patchers[network]], memory_required=_WORKING_BYTES, force_full_load=True)
+    # With --novram the host loads nothing, since its own layers fetch their weights as they run.
+    with nullcontext() if network.is_on_device() else offloaded(network):
+        yield
 
 
 # Weak, so that "free memory" frees the weights along with the nodes that hold the scorer.
-_patchers: "weakref.WeakKeyDictionary[Backbone, Any]" = weakref.WeakKeyDictionary()
+_patchers: "weakref.WeakKeyDictionary[Network, Any]" = weakref.WeakKeyDictionary()
 
 
 def progress(total: int) -> Progress:
     """Each call also raises the host's exception if the user has pressed Cancel."""
     update: Progress = import_module("comfy.utils").ProgressBar(total).update
     return update
+
+
+@contextmanager
+def nested_progress(total: int) -> Iterator[Progress]:
+    """As `progress`, with the bars of core nodes that run meanwhile shown as parts of this one."""
+    utils = import_module("comfy.utils")
+    bar, host_hook = utils.ProgressBar(total * _PARTS), utils.PROGRESS_BAR_HOOK
+    done = shown = 0
+
+    def inner(value: float, steps: float, preview: Any, *more: Any, **named: Any) -> None:
+        nonlocal shown
+        shown = max(shown, done * _PARTS + int((_PARTS - 1) * value / max(steps, 1)))
+        host_hook(shown, total * _PARTS, preview, *more, **named)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        bar.update_absolute(done * _PARTS)
+
+    utils.set_progress_bar_global_hook(host_hook and inner)
+    try:
+        yield advance
+    finally:
+        utils.set_progress_bar_global_hook(host_hook)
 
 
 def blocker(message: str | None = None) -> Any:
@@ -76,7 +108,23 @@ def core_inputs(node: str) -> dict[str, Any]:
 
 def run_core(node: str, method: str, **inputs: Any) -> Any:
     """A core node's first output. Going through the node itself is what makes a seed repeat there."""
-    return getattr(_core(node)(), method)(**inputs)[0]
+    try:
+        return getattr(_core(node)(), method)(**inputs)[0]
+    finally:
+        _tidy_up()
+
+
+def _tidy_up() -> None:
+    """What a host with dynamic VRAM does after every node. Without it, models crowd each other out."""
+    if not getattr(sys.modules.get("comfy.memory_management"), "aimdo_enabled", False):
+        return
+    for module, function in (
+        ("comfy.model_prefetch", "cleanup_prefetch_queues"),
+        ("comfy.model_management", "reset_cast_buffers"),
+        ("comfy_aimdo.model_vbar", "vbars_reset_watermark_limits"),
+    ):
+        # They arrived in different versions, each of which imports those that it has.
+        getattr(sys.modules.get(module), function, lambda: None)()
 
 
 def _core(node: str) -> Any:

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from ..scorer import InputError, Scorer
+from ..scorer.audience.scoring import audience_module, parse_audience
 from ..scorer.backbones.devices import PRECISIONS
 from ..scorer.heads.models import MODELS, default_model
 from ..scorer.images.pixels import FRAMINGS
 from . import host, names
-from .base import OPTIONAL_SCORER, SCORER, Inputs, Node, frames, load, one
+from .base import OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, load, one
 
 
 class Loader(Node):
@@ -43,10 +44,10 @@ class Loader(Node):
             },
             "optional": {
                 "framing": (
-                    list(FRAMINGS),
+                    ["auto", *FRAMINGS],
                     {
-                        "tooltip": "center scores the central square, as published. full scores crops that "
-                        "cover the whole image."
+                        "tooltip": "auto is the model's own. center scores the central square, and full "
+                        "the whole image."
                     },
                 )
             },
@@ -57,17 +58,21 @@ class Loader(Node):
         return math.nan if model is None else names.fingerprint([names.head_files().get(model)])
 
     def run(
-        self, model: str, device: str = "auto", precision: str = "exact", framing: str = "center"
+        self, model: str, device: str = "auto", precision: str = "exact", framing: str = "auto"
     ) -> tuple[Scorer]:
         source = model if model in MODELS else names.choose(model, names.head_files(), "models/aesthetic")
-        return (load(source, device, precision).with_framing(framing),)
+        scorer = load(source, device, precision)
+        return (scorer if framing == "auto" else scorer.with_framing(framing),)
 
 
 class Calibrate(Node):
     TITLE = "Calibrate Scorer"
     DESCRIPTION = "Gives a scorer percentiles against your own images, for min_percentile."
     INPUT_IS_LIST = True
-    OUTPUTS = {"scorer": (SCORER, "The same scorer, with percentiles.")}
+    OUTPUTS = {
+        "scorer": (SCORER, "The same scorer, with percentiles."),
+        "report": ("STRING", "Any files that could not be read."),
+    }
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
@@ -91,11 +96,14 @@ class Calibrate(Node):
 
     def run(
         self, folder: list[str], scorer: list[Scorer] | None = None, images: list[Tensor] | None = None
-    ) -> tuple[Scorer]:
-        typical = [*names.input_images(one(folder, "folder")), *frames(images)]
+    ) -> tuple[Scorer, str]:
+        unread = Unread()
+        typical = [*names.input_images(one(folder, "folder"), unread), *frames(images)]
         if not typical:
             raise InputError("There is nothing to calibrate on. Name a folder, or connect images.")
-        return (self.scorer(one(scorer, "scorer")).calibrate(typical, host.progress(len(typical))),)
+        judge = self.scorer(one(scorer, "scorer"))
+        calibrated = judge.calibrate(typical, host.progress(len(typical)), unreadable=unread)
+        return calibrated, unread.after("Calibrated.")
 
 
 class Audience(Node):
@@ -128,9 +136,7 @@ class Audience(Node):
         }
 
     def run(self, scorer: Scorer, audience: str) -> tuple[Scorer, str]:
-        from ..scorer.audience.scoring import audience_head, parse_audience
-
         known = "\n".join(
-            f"{trait.name}: {', '.join(trait.values)}" for trait in audience_head(scorer).traits.all
+            f"{trait.name}: {', '.join(trait.values)}" for trait in audience_module(scorer.head).traits.all
         )
         return scorer.for_audience(parse_audience(audience.splitlines())), known

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from ..scorer import InputError
-from ..scorer.backbones.hub import backbone_file
 from ..scorer.heads.headfile import HEAD_EXTENSIONS
 from ..scorer.heads.models import MODELS
-from ..scorer.images.folders import find_images
+from ..scorer.images.folders import Problem, find_images
+from ..scorer.storage.files import version_stamp
 from . import host
 
 TASTES = "tastes"
@@ -17,7 +17,7 @@ _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  #
 
 
 def head_files() -> dict[str, Path]:
-    not_heads = {name for spec in MODELS.values() for name in (backbone_file(spec), spec.head_file)}
+    not_heads = {file.local_name for model in MODELS.values() for file in model.downloads}
     found = _listed(host.model_folders(), HEAD_EXTENSIONS)
     return {
         name: path
@@ -60,11 +60,14 @@ def taste_path(name: str) -> Path:
     return taste_files().get(name) or host.model_folders()[0] / TASTES / f"{name}.safetensors"
 
 
-def input_images(name: str) -> list[Path]:
+def input_images(name: str, problem: Problem) -> list[Path]:
     """The images under a folder of ComfyUI's input folder; none for an empty name."""
     if not name.strip():
         return []
-    root, written = host.input_folder(), PureWindowsPath(name.strip())
+    root, written = host.input_folder(), PureWindowsPath(name.strip().strip('"'))
+    for spelling in (root, root.absolute(), root.resolve()):
+        if written.is_relative_to(spelling):  # its whole path, as a file manager copies it
+            written = written.relative_to(spelling)
     folder = root.joinpath(*written.parts)
     # Judged by its text first: even looking at a network path would contact that host.
     escapes = written.anchor or any(":" in part or not part.strip(". ") for part in written.parts)
@@ -72,16 +75,17 @@ def input_images(name: str) -> list[Path]:
         raise InputError(
             f"{name!r} is not a folder inside ComfyUI's input folder. Make one there, and give its name."
         )
-    found = list(find_images([folder], inside=root))
+    found = list(find_images([folder], inside=root, problem=problem))
     if not found:
-        raise InputError(f"The input folder {name!r} has no images. Add some, or clear the name.")
+        raise InputError(
+            f"The input folder {name!r} has no images that can be read. Add some, or clear the name."
+        )
     return found
 
 
 def fingerprint(paths: Iterable[Path | None]) -> str:
     """Changes when any of the files does, which tells the host to run the node again."""
-    found = ((path, path.stat()) for path in paths if path and path.is_file())
-    return repr([(str(path), status.st_mtime_ns, status.st_size) for path, status in found])
+    return repr([(str(path), version_stamp(path)) for path in paths if path])
 
 
 def folder_fingerprint(*widgets: list[str | None] | None) -> object:
@@ -89,4 +93,4 @@ def folder_fingerprint(*widgets: list[str | None] | None) -> object:
     names = [widget[0] if widget else None for widget in widgets]
     if None in names:
         return math.nan
-    return fingerprint(path for name in names for path in input_images(name or ""))
+    return fingerprint(path for name in names for path in input_images(name or "", lambda *_: None))

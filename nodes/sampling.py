@@ -7,14 +7,13 @@ import numpy as np
 import torch
 
 from ..scorer import InputError, Scorer
-from ..scorer.display.report import file_name, origin, report
+from ..scorer.display.report import file_name, origin, report, summary
 from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
-from ..scorer.integrations.clips import FRAMES, judge_clip
+from ..scorer.scoring.judging import FRAMES, judge_clip
 from ..scorer.selection.search import Candidate, SeedSearch
 from . import host
 from .base import (
     DIVERSITY,
-    IF_NONE_PASS,
     KEEP,
     MINIMUMS,
     NO_MINIMUM,
@@ -27,6 +26,7 @@ from .base import (
 )
 from .batches import Latent
 
+_BEST = "keep the best"
 _SEEDS = 2**64
 _SEED = {
     "seed": (
@@ -53,7 +53,7 @@ _SEARCH = {
     ),
     **KEEP,
 }
-_OPTIONAL = OPTIONAL_SCORER | MINIMUMS | if_none_pass(IF_NONE_PASS[1]) | DIVERSITY
+_OPTIONAL = OPTIONAL_SCORER | MINIMUMS | if_none_pass(_BEST) | DIVERSITY
 
 
 class _Search(Node):
@@ -82,7 +82,7 @@ class _Search(Node):
         scorer: Scorer | None = None,
         min_score: float = NO_MINIMUM,
         min_percentile: float = 0.0,
-        if_none_pass: str = IF_NONE_PASS[1],
+        if_none_pass: str = _BEST,
         diversity: float = 0.0,
         **inputs: Any,
     ) -> dict[str, Any]:
@@ -92,9 +92,8 @@ class _Search(Node):
                 "image for each seed. Set its batch_size to 1, and set n here."
             )
         judge = self.scorer(scorer)
-        selection = selection_of(judge, keep, diversity, min_score, min_percentile)
+        selection = selection_of(judge, keep, diversity, min_score, min_percentile, if_none_pass)
         search = SeedSearch(selection, n, seed, _SEEDS)
-        progress = host.progress(n)
         pictures = []
 
         def generate(seeds: Sequence[int]) -> Iterator[Candidate]:
@@ -103,26 +102,25 @@ class _Search(Node):
                 decoded = host.run_core("VAEDecode", "decode", vae=vae, samples=latent)
                 clip = frames([decoded])  # one frame, unless the model makes video
                 pictures.append(thumbnail(clip[len(clip) // 2]))
-                yield Candidate(each, (decoded, latent), judge_clip(judge, clip, FRAMES, diversity > 0))
+                yield Candidate(
+                    each, (decoded, latent), judge_clip(judge.formula, clip, FRAMES, diversity > 0)
+                )
 
-        search.run(generate, callback=lambda _: progress(1))
-        kept = search.ranking().split(
-            selection, real_only=True, at_least_one=if_none_pass == IF_NONE_PASS[1]
-        )[0]
-        winners = set(kept.indices)
-        tried = search.everything().entries
+        with host.nested_progress(n) as progress:
+            search.run(generate, callback=lambda _: progress(1))
+        kept, everything = search.ranking(), search.everything()
+        winners, tried = set(kept.indices), everything.entries
+        outcome = f"Tried {len(tried)} of {n} seeds. {summary(kept, everything, selection)}"
         tiles = [
             Tile(pictures[entry.index], entry, f"#{rank}", origin(entry), entry.index in winners)
             for rank, entry in enumerate(tried, start=1)
         ]
-        sheet = contact_sheet(tiles)
+        sheet = contact_sheet(tiles, note=outcome)
         rows = [(*entry.image, entry.seed, entry.verdict.score, file_name(entry)) for entry in kept.entries]
         lists = [list(column) for column in zip(*rows, strict=True)] or [[host.blocker()]] * 5
-        short = "" if search.reached else " Too few met the minimum."
-        text = f"Tried {len(tried)} of {n} seeds, and kept {len(kept)}.{short}\n{report(tried)}"
         return {
             "ui": host.preview(sheet),
-            "result": (*lists, torch.from_numpy(np.array(sheet))[None] / 255, text),
+            "result": (*lists, torch.from_numpy(np.array(sheet))[None] / 255, f"{outcome}\n{report(tried)}"),
         }
 
 

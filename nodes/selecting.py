@@ -5,12 +5,12 @@ from typing import Any
 from torch import Tensor
 
 from ..scorer import Ranking, Scorer
-from ..scorer.display.report import report
+from ..scorer.display.report import report, summary
+from ..scorer.scoring.judging import ordered
 from ..scorer.selection.policy import Selection
 from . import host
 from .base import (
     DIVERSITY,
-    IF_NONE_PASS,
     IMAGES,
     KEEP,
     MINIMUMS,
@@ -25,13 +25,16 @@ from .base import (
     sheet_of,
 )
 from .batches import Batches, Latent
+from .wiring import HIDDEN, Wiring
 
+_SKIP = "skip what follows"
 _ONE_BY_ONE = {
     "one_by_one": (
         "BOOLEAN",
         {
-            "default": False,
-            "tooltip": "Give a list of single images, not a batch, so that each has its own file name.",
+            "default": True,
+            "tooltip": "Give a list of single images, each with its own score and file name. Off gives "
+            "a batch, unless a file name is connected.",
         },
     )
 }
@@ -59,9 +62,13 @@ _OUTPUTS = {
 }
 
 
-def ordered(scorer: Scorer, images: list[Tensor], selection: Selection) -> Ranking:
+def ranking_of(scorer: Scorer, images: list[Tensor], selection: Selection) -> Ranking:
     each = frames(images)
-    return scorer.order(each, selection, host.progress(len(each)))
+    return ordered(scorer.formula, each, selection, host.progress(len(each)))
+
+
+def _singly(one_by_one: list[bool] | None, wiring: Wiring) -> bool:
+    return bool(one(one_by_one, "one_by_one") or wiring.used & {"filename", "rejected_filename"})
 
 
 def _numbers(ranking: Ranking) -> tuple[list[Any], list[Any]]:
@@ -86,7 +93,7 @@ class Score(Node):
         return {"required": IMAGES, "optional": OPTIONAL_SCORER}
 
     def run(self, images: list[Tensor], scorer: list[Scorer] | None = None) -> dict[str, Any]:
-        ranked = ordered(self.scorer(one(scorer, "scorer")), images, Selection()).entries
+        ranked = ranking_of(self.scorer(one(scorer, "scorer")), images, Selection()).entries
         entries = sorted(ranked, key=lambda entry: entry.index)
         result = (images, [entry.verdict.score for entry in entries], report(entries))
         return {"ui": sheet_of(ranked, in_input_order=True), "result": result}
@@ -101,7 +108,11 @@ class Rank(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        return {"required": IMAGES, "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _ONE_BY_ONE}
+        return {
+            "required": IMAGES,
+            "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _ONE_BY_ONE,
+            **HIDDEN,
+        }
 
     def run(
         self,
@@ -112,11 +123,14 @@ class Rank(Node):
         batch_seed: list[int] | None = None,
         diversity: list[float] | None = None,
         one_by_one: list[bool] | None = None,
+        graph: list[dict[str, Any]] | None = None,
+        node_id: list[str] | None = None,
     ) -> dict[str, Any]:
-        batches = Batches(images, latents, masks)
+        wiring = Wiring.of(self, graph, node_id)
+        batches = Batches(images, latents, masks, wiring)
         selection = Selection(diversity=one(diversity, "diversity", 0.0))
-        ranking = ordered(self.scorer(one(scorer, "scorer")), images, selection)
-        out = batches.take(ranking.entries, one(one_by_one, "one_by_one"), one(batch_seed, "batch_seed"))
+        ranking = ranking_of(self.scorer(one(scorer, "scorer")), images, selection)
+        out = batches.take(ranking.entries, _singly(one_by_one, wiring), one(batch_seed, "batch_seed"))
         result = (out.images, out.latents, out.masks, *_numbers(ranking), out.names, report(ranking.entries))
         return {"ui": sheet_of(ranking.entries), "result": result}
 
@@ -129,13 +143,15 @@ class BestOfN(Node):
         "images": ("IMAGE", "The kept images, best first."),
         "rejected": ("IMAGE", "The others, best first. If there are none, what follows is skipped."),
         **_OUTPUTS,
+        "rejected_scores": ("FLOAT", "A list with each rejected image's score."),
+        "rejected_filename": ("STRING", "For the filename_prefix of a Save Image of the rejected."),
     }
-    OUTPUT_IS_LIST = (True,) * 7 + (False,)
+    OUTPUT_IS_LIST = (True,) * 7 + (False, True, True)
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        widgets = MINIMUMS | if_none_pass(IF_NONE_PASS[0]) | DIVERSITY | _ONE_BY_ONE
-        return {"required": IMAGES | KEEP, "optional": OPTIONAL_SCORER | _CARRIED | widgets}
+        widgets = MINIMUMS | if_none_pass(_SKIP) | DIVERSITY | _ONE_BY_ONE
+        return {"required": IMAGES | KEEP, "optional": OPTIONAL_SCORER | _CARRIED | widgets, **HIDDEN}
 
     def run(
         self,
@@ -150,8 +166,11 @@ class BestOfN(Node):
         if_none_pass: list[str] | None = None,
         diversity: list[float] | None = None,
         one_by_one: list[bool] | None = None,
+        graph: list[dict[str, Any]] | None = None,
+        node_id: list[str] | None = None,
     ) -> dict[str, Any]:
-        batches = Batches(images, latents, masks)
+        wiring = Wiring.of(self, graph, node_id)
+        batches = Batches(images, latents, masks, wiring)
         judge = self.scorer(one(scorer, "scorer"))
         selection = selection_of(
             judge,
@@ -159,14 +178,15 @@ class BestOfN(Node):
             one(diversity, "diversity", 0.0),
             one(min_score, "min_score", NO_MINIMUM),
             one(min_percentile, "min_percentile", 0.0),
+            one(if_none_pass, "if_none_pass", _SKIP),
         )
-        ranking = ordered(judge, images, selection)
-        kept, rejected = ranking.split(
-            selection, real_only=True, at_least_one=one(if_none_pass, "if_none_pass") == IF_NONE_PASS[1]
+        ranking = ranking_of(judge, images, selection)
+        kept, rejected = ranking.split(selection)
+        singly, seed = _singly(one_by_one, wiring), one(batch_seed, "batch_seed")
+        out, others = (batches.take(part.entries, singly, seed) for part in (kept, rejected))
+        outcome = summary(kept, ranking, selection)
+        result = (
+            *(out.images, others.images, out.latents, out.masks, *_numbers(kept), out.names),
+            *(f"{outcome}\n{report(ranking.entries)}", _numbers(rejected)[0], others.names),
         )
-        separate = one(one_by_one, "one_by_one")
-        out = batches.take(kept.entries, separate, one(batch_seed, "batch_seed"))
-        others = batches.take(rejected.entries, separate).images
-        text = f"Kept {len(kept)} of {len(ranking)}.\n{report(ranking.entries)}"
-        result = (out.images, others, out.latents, out.masks, *_numbers(kept), out.names, text)
-        return {"ui": sheet_of(ranking.entries, set(kept.indices)), "result": result}
+        return {"ui": sheet_of(ranking.entries, set(kept.indices), note=outcome), "result": result}

@@ -1,17 +1,17 @@
 """Nodes that learn, keep and blend tastes. A taste travels inside the scorer that they give."""
 
 import math
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from ..scorer import InputError, Scorer, Taste
 from ..scorer.selection.policy import Selection
+from ..scorer.taste.evidence import preference
+from ..scorer.taste.learning import extended, saved_over
 from . import host, names
-from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, frames, one, sheet_of
-from .selecting import ordered
+from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, one, sheet_of
+from .selecting import ranking_of
 
 _STRENGTH = {
     "strength": (
@@ -45,20 +45,6 @@ def _taste_in(scorer: Scorer, name: str) -> Taste:
             f"{name} has no taste in it. Connect it from Learn Taste, Record Pick or Load Taste."
         )
     return scorer.taste
-
-
-def _update(path: Path, change: Callable[[Taste | None], Taste]) -> Taste:
-    """Under a lock, because two ComfyUI servers may share a models folder."""
-    from filelock import FileLock
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent / ".lock"):
-        stored = Taste.load(path) if path.exists() else None
-        taste = change(stored)
-        # Writing the same picks again would make the host run everything downstream again.
-        if stored is None or not taste.same_as(stored):
-            taste.save(path)
-    return taste
 
 
 class LearnTaste(Node):
@@ -99,15 +85,18 @@ class LearnTaste(Node):
         liked: list[Tensor] | None = None,
         disliked: list[Tensor] | None = None,
     ) -> tuple[Scorer, str]:
-        good = [*names.input_images(one(liked_folder, "liked_folder")), *frames(liked)]
-        bad = [*names.input_images(one(disliked_folder, "disliked_folder")), *frames(disliked)]
+        unread = Unread()
+        good = [*names.input_images(one(liked_folder, "liked_folder"), unread), *frames(liked)]
+        bad = [*names.input_images(one(disliked_folder, "disliked_folder"), unread), *frames(disliked)]
         if not good and not bad:
             raise InputError(
                 "There is nothing to learn from. Connect liked or disliked images, or name a folder."
             )
         judge = self.scorer(one(scorer, "scorer"))
-        taste = judge.learn_taste(good, bad, extend=judge.taste, progress=host.progress(len(good) + len(bad)))
-        return _result(judge, taste, one(strength, "strength"))
+        progress = host.progress(len(good) + len(bad))
+        taste = judge.learn_taste(good, bad, extend=judge.taste, progress=progress, unreadable=unread)
+        personal, text = _result(judge, taste, one(strength, "strength"))
+        return personal, unread.after(text)
 
 
 class RecordPick(Node):
@@ -132,18 +121,16 @@ class RecordPick(Node):
     def run(
         self, images: list[Tensor], preferred: list[int], name: list[str], scorer: list[Scorer] | None = None
     ) -> dict[str, Any]:
-        from ..scorer.taste.learning import prefer
-
         judge, chosen = self.scorer(one(scorer, "scorer")), one(preferred, "preferred")
         path, batch = names.taste_path(one(name, "name")), frames(images)
         if chosen >= 0:
-            taste = _update(
-                path, lambda stored: prefer(judge, batch, chosen, stored, host.progress(len(batch)))
-            )
+            evidence = preference(judge.formula.readers[0], batch, chosen, host.progress(len(batch)))
+            generic = judge.generic or judge.head
+            taste = Taste.update(path, lambda stored: extended(generic, stored, evidence, winner=True))
         else:
-            taste = Taste.load(path) if path.exists() else Taste.empty(judge.model.spec)
+            taste = Taste.stored(path) or Taste.empty(judge.head.backbone)
         personal, text = _result(judge, taste)
-        ranked = ordered(personal, images, Selection()).entries
+        ranked = ranking_of(personal, images, Selection()).entries
         return {"ui": sheet_of(ranked, {chosen}, in_input_order=True, note=text), "result": (personal, text)}
 
 
@@ -161,7 +148,10 @@ class SaveTaste(Node):
             | {
                 "if_exists": (
                     _IF_EXISTS,
-                    {"tooltip": "Adding keeps the picks that are already saved under this name."},
+                    {
+                        "tooltip": "Adding keeps all that is saved under this name. Replacing keeps "
+                        "only the picks that were recorded one by one."
+                    },
                 )
             }
         }
@@ -171,20 +161,12 @@ class SaveTaste(Node):
         return names.fingerprint([names.taste_path(name)]) if name else math.nan
 
     def run(self, scorer: Scorer, name: str, if_exists: str = _IF_EXISTS[0]) -> tuple[Scorer, str]:
-        from ..scorer.taste.learning import merge
-
         taste = _taste_in(scorer, "scorer")
 
-        def change(stored: Taste | None) -> Taste:
-            if stored is None or if_exists == _IF_EXISTS[1] or taste.same_as(stored):
-                return taste
-            if len(stored.members) > 1 or len(taste.members) > 1:
-                raise InputError(
-                    f"{name!r} exists, and a blend can't be added to. Choose another name, or 'replace it'."
-                )
-            return merge(scorer, stored, taste)
-
-        saved = _update(names.taste_path(name), change)
+        generic, replacing = scorer.generic or scorer.head, if_exists == _IF_EXISTS[1]
+        saved = Taste.update(
+            names.taste_path(name), lambda stored: saved_over(generic, stored, taste, replacing)
+        )
         return (scorer, str(taste.report)) if saved.same_as(taste) else _result(scorer, saved)
 
 

@@ -1,12 +1,17 @@
 """Picks the best of a batch of generated images."""
 
-from .errors import AestheticError, FailedImageWarning, ImageError, InputError, ModelError, StorageError
-from .images.inputs import EncodedImage, ImageArray
-from .integrations.clips import rank_clips
-from .integrations.diffusers import best_of_n, rerank
-from .scorer import Scorer
-from .selection.ranking import Ranking
-from .taste import Taste
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .errors import (
+    AestheticError,
+    FailedImageWarning,
+    ImageError,
+    InputError,
+    ModelError,
+    StorageError,
+    UnreadImageWarning,
+)
 
 __all__ = [
     "AestheticError",
@@ -20,7 +25,36 @@ __all__ = [
     "Scorer",
     "StorageError",
     "Taste",
+    "UnreadImageWarning",
     "best_of_n",
     "rank_clips",
     "rerank",
 ]
+
+if TYPE_CHECKING:
+    from .images.inputs import EncodedImage, ImageArray
+    from .integrations.clips import rank_clips
+    from .integrations.diffusers.helpers import best_of_n, rerank
+    from .scorer import Scorer
+    from .selection.ranking import Ranking
+    from .taste.taste import Taste
+else:
+    # torch takes seconds to import, and the command must be able to catch Ctrl-C meanwhile.
+    _HOMES = {
+        "EncodedImage": ".images.inputs",
+        "ImageArray": ".images.inputs",
+        "Ranking": ".selection.ranking",
+        "Scorer": ".scorer",
+        "Taste": ".taste.taste",
+        "best_of_n": ".integrations.diffusers.helpers",
+        "rank_clips": ".integrations.clips",
+        "rerank": ".integrations.diffusers.helpers",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -17,9 +17,17 @@ class ModelError(AestheticError, RuntimeError):
     """Weights that can't be found or loaded, or that belong to another model."""
 
 
+class CorruptFileError(ModelError):
+    """A weight file that is cut short, or is no weight file at all."""
+
+
 class StorageError(AestheticError, OSError):
     """A file or database that can't be read or written."""
 
 
 class FailedImageWarning(UserWarning):
-    """An image is all black or has non-finite pixels, so it ranks last."""
+    """An image is blank, pure noise or not finite, so it ranks last."""
+
+
+class UnreadImageWarning(UserWarning):
+    """A picture in a folder can't be read here, so it was passed over."""

@@ -1,43 +1,39 @@
-"""The scorer: a shared backbone, a head, and the ways to ask them about images."""
+"""The public class."""
 
-from __future__ import annotations
-
-import math
 import os
 import threading
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from .backbones.backbone import Backbone, Placement, offloaded, resident, shared_backbone
-from .backbones.devices import choose_device
-from .backbones.hub import open_head, weight_folders
-from .backbones.layout import last_block
-from .embedding.cache import Embedding, State
-from .embedding.stages import Embedder, Job
-from .embedding.store import Store, default_store
-from .errors import FailedImageWarning, InputError, ModelError
+from .audience import scoring as audience
+from .backbones.backbone import Backbone, Runtime
+from .embedding.stages import Progress, embed
+from .embedding.store import open_store
 from .heads.calibration import Calibration
-from .heads.headfile import Model, read_model
+from .heads.head import Head
+from .heads.headfile import write_head
 from .heads.models import MODELS, default_model
-from .images.inputs import Images, is_batch, items_of
+from .images.folders import Problem
+from .images.inputs import Images, Item, items_of
+from .images.keeping import Kept
 from .images.pixels import check_framing
-from .selection.policy import Selection, Verdict
+from .scoring.formula import Formula
+from .scoring.judging import judged, ordered
+from .scoring.loading import formula_of, read_head, runtime_of
+from .selection.policy import Selection
 from .selection.ranking import Ranking
-from .storage.files import PathLike
-
-if TYPE_CHECKING:
-    from .taste import Taste
-
-Progress = Callable[[int], object]  # told how many more images are done
+from .selection.verdict import Verdict
+from .storage.files import PathLike, version_stamp
+from .taste.evidence import gather
+from .taste.learning import corrected, extended
+from .taste.taste import Taste
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,13 +44,10 @@ class Scorer:
     tensors (uint8, uint16, or floats in 0..1; channels first or last), of mixed sizes.
     """
 
-    backbone: Backbone
-    model: Model
+    formula: Formula
     name: str
-    framing: str = "center"
-    store: Store | None = None
     taste: Taste | None = None
-    generic: Scorer | None = None  # what lies under the taste
+    generic: Head | None = None  # what lies under the taste
 
     @staticmethod
     def load(
@@ -64,33 +57,43 @@ class Scorer:
         *,
         weights: PathLike | None = None,
         offload: bool = False,
-    ) -> Scorer:
+    ) -> "Scorer":
         """A named model or a head file. Loads are cached and thread-safe.
 
         `weights` is a folder to look in before the hub. With `offload`, the backbone is on
         the device only while it runs.
         """
         model = os.fspath(model or default_model())
-        version = None
-        if model not in MODELS and os.path.isfile(model):
-            model, status = os.path.abspath(model), os.stat(model)
-            version = (status.st_mtime_ns, status.st_size, status.st_ino)
-        folders = weight_folders((Path(weights).resolve(),) if weights else ())
-        chosen = choose_device(device)
-        placement = offloaded if offload and chosen.type != "cpu" else resident
+        stamp = None if model in MODELS else version_stamp(model)
+        runtime = runtime_of(device, precision, weights, offload)
         with _loading:
-            return _open_cached(version, model, chosen, precision, placement, folders)
+            return _loaded(os.path.abspath(model) if stamp else model, stamp, runtime)
 
     @staticmethod
-    def of(model: Model, device: str | torch.device | None = None, precision: str = "exact") -> Scorer:
+    def of(
+        head: Head,
+        device: str | torch.device | None = None,
+        precision: str = "exact",
+        *,
+        weights: PathLike | None = None,
+    ) -> "Scorer":
         """A head that is already in memory, on its backbone."""
-        backbone = shared_backbone(model.spec, choose_device(device), precision, resident, weight_folders(()))
-        return Scorer(backbone, model, f"a head on {model.spec.name}")
+        return Scorer(
+            formula_of(head, runtime_of(device, precision, weights)), f"a head on {head.backbone.model}"
+        )
 
     @staticmethod
     def unload() -> None:
         """Forgets cached loads. A backbone is freed once no scorer refers to it."""
-        _open_cached.cache_clear()
+        _loaded.cache_clear()
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.formula.main.backbone
+
+    @property
+    def head(self) -> Head:
+        return self.formula.main.head
 
     @property
     def device(self) -> torch.device:
@@ -98,8 +101,8 @@ class Scorer:
 
     def score(self, images: Images, progress: Progress | None = None) -> Tensor:
         """A float32 CPU tensor with one score for each image, in input order."""
-        scores = [verdict.score for _, verdict in self.judge(images, progress)]
-        return torch.tensor(scores, dtype=torch.float32)
+        scores = [verdict.score for _, verdict in judged(self.formula, images, progress)]
+        return torch.tensor(scores, dtype=torch.float32, device="cpu")
 
     def rank(
         self,
@@ -109,120 +112,56 @@ class Scorer:
         diversity: float = 0.0,
         min_score: float | None = None,
         min_percentile: float | None = None,
+        if_too_few: str | None = None,
         progress: Progress | None = None,
     ) -> Ranking:
         """The images, best first: all of them, or the top `keep` that meet the minimums.
 
         `diversity`, from 0 to 1, trades score against likeness to the images placed before.
+        `if_too_few` pass is "skip", "best" or "fill": by default "skip" with a minimum, else "fill".
         """
-        selection = self.selection(keep, diversity, min_score, min_percentile)
-        ranking = self.order(images, selection, progress)
-        return ranking.split(selection)[0]
+        selection = Selection.for_ranking(keep, diversity, min_score, min_percentile, if_too_few)
+        return ordered(self.formula, images, selection, progress).split(selection)[0]
 
-    def order(self, images: Images, selection: Selection, progress: Progress | None = None) -> Ranking:
-        """Every image in a selection's order, for callers that also want those left out."""
-        originals, verdicts = zip(*self.judge(images, progress, selection.diversity > 0), strict=True)
-        return replace(Ranking.of(originals, verdicts, selection), stacked=is_batch(images))
-
-    def selection(
-        self,
-        keep: int | None = None,
-        diversity: float = 0.0,
-        min_score: float | None = None,
-        min_percentile: float | None = None,
-    ) -> Selection:
-        if min_percentile is not None:
-            self._calibration()
-        return Selection(keep, diversity, min_score, min_percentile)
-
-    def judge(
-        self, images: Images, progress: Progress | None = None, likeness: bool = False
-    ) -> Iterator[tuple[Any, Verdict]]:
+    def judge(self, images: Images, progress: Progress | None = None) -> Iterator[tuple[Any, Verdict]]:
         """Each image with its verdict, as soon as it is known, in constant memory."""
-        empty = True
-        for job, verdict in self.attempt(images, progress, likeness):
-            if verdict is None:
-                raise job.failure()
-            if verdict.problem:
-                warn_failed(job.item.name(job.position), verdict)
-            empty = False
-            yield job.item.original, verdict
-        if empty:
-            raise InputError("There are no images to score. Pass at least one; check the step before this.")
+        waiting: deque[Kept] = deque()
 
-    def attempt(
-        self, images: Images, progress: Progress | None = None, likeness: bool = False
-    ) -> Iterator[tuple[Job, Verdict | None]]:
-        """As `judge`, but an unreadable image gets no verdict, and its job's `error` says why."""
-        for jobs in self._windows(images, progress):
-            verdicts = iter(self.verdicts([job.embedding for job in jobs if job.embedding], likeness))
-            for job in jobs:
-                yield job, next(verdicts) if job.embedding else None
+        def taken() -> Iterator[Item]:
+            for item in items_of(images):
+                waiting.append(Kept.of(item))
+                yield waiting[-1].item
 
-    def embed(self, images: Images, progress: Progress | None = None) -> Iterator[Job]:
-        """Each image's finished job, in input order."""
-        for jobs in self._windows(images, progress):
-            yield from jobs
-
-    def _windows(self, images: Images, progress: Progress | None) -> Iterator[list[Job]]:
-        for jobs in Embedder(self.backbone, self.framing, self.store).run(items_of(images)):
-            yield jobs
-            if progress:
-                progress(len(jobs))
-
-    def verdicts(self, embeddings: Sequence[Embedding], likeness: bool = False) -> list[Verdict]:
-        """An image with several crops, or a clip, gets the mean of their scores."""
-        if not embeddings:
-            return []
-        features = torch.from_numpy(np.concatenate([each.views for each in embeddings]))
-        counts = [len(each.views) for each in embeddings]
-        starts = np.cumsum([0, *counts[:-1]])
-        sums = np.add.reduceat(self.model.scores(features).numpy(), starts)
-        scores = torch.from_numpy(sums / counts).float()
-        scores[[each.state == State.NOT_FINITE for each in embeddings]] = math.nan
-        percentiles: list[Any] = [None] * len(counts)
-        vectors: list[Any] = [None] * len(counts)
-        if self.model.calibration is not None:
-            percentiles = self.percentiles(scores).tolist()
-        if likeness:
-            tokens = np.add.reduceat(last_block(features, "class").numpy(), starts)
-            vectors = list(F.normalize(torch.from_numpy(tokens), dim=1).numpy())
-        return [
-            Verdict(
-                score,
-                0.0 if each.state and percentile is not None else percentile,
-                each.state.problem or ("" if math.isfinite(score) else "a non-finite score"),
-                vector,
-                self.model.head.sharpness,
-            )
-            for each, score, percentile, vector in zip(
-                embeddings, scores.tolist(), percentiles, vectors, strict=True
-            )
-        ]
+        for _, verdict in judged(self.formula, taken(), progress):
+            yield waiting.popleft().image(), verdict
 
     def percentiles(self, scores: Tensor | Sequence[float]) -> Tensor:
         """Where scores stand, from 0 to 100, among the images that this model was calibrated on."""
-        return self._calibration().percentiles(torch.as_tensor(scores))
+        return torch.from_numpy(self.formula.calibrated().percentiles(scores))
 
-    def calibrate(self, images: Images, progress: Progress | None = None) -> Scorer:
-        """This scorer, with percentiles against these images."""
-        scores = [verdict.score for _, verdict in self.judge(images, progress) if not verdict.problem]
-        return self.with_calibration(torch.tensor(scores))
+    def calibrate(
+        self, images: Images, progress: Progress | None = None, *, unreadable: Problem | None = None
+    ) -> "Scorer":
+        """This scorer, with percentiles against these images.
 
-    def with_calibration(self, scores: Tensor) -> Scorer:
-        return replace(self, model=replace(self.model, calibration=Calibration.of(scores)))
+        With `unreadable`, a file that can't be read goes to it, with the reason, and is no error.
+        """
+        found = judged(self.formula, images, progress, unreadable=unreadable)
+        calibration = Calibration.of([verdict.score for _, verdict in found if not verdict.problem])
+        return self._with_head(replace(self.head, calibration=calibration))
 
-    def with_framing(self, framing: str) -> Scorer:
-        """ "center" is the published crop; "full" is the mean over crops that cover the image."""
-        return replace(self, framing=check_framing(framing))
+    def with_framing(self, framing: str) -> "Scorer":
+        """Scores the central square ("center"), or the whole image ("full")."""
+        generic = self.generic and replace(self.generic, framing=framing)
+        return replace(self._with_head(replace(self.head, framing=check_framing(framing))), generic=generic)
 
-    def with_store(self, store: PathLike | bool = True) -> Scorer:
+    def with_store(self, store: PathLike | bool = True) -> "Scorer":
         """Keeps embeddings on disk: in this file, in the command's own (True), or not (False)."""
-        return replace(self, store=default_store() if store is True else Store(store) if store else None)
+        return replace(self, formula=replace(self.formula, store=open_store(store)))
 
     def save(self, path: PathLike) -> None:
-        """Writes a head file, with any taste, audience and calibration in it."""
-        self.model.save(path)
+        """Writes a head file, with any taste, audience, calibration and framing in it."""
+        write_head(self.head, path)
 
     def learn_taste(
         self,
@@ -233,79 +172,49 @@ class Scorer:
         *,
         extend: Taste | None = None,
         progress: Progress | None = None,
+        unreadable: Problem | None = None,
     ) -> Taste:
         """A person's taste, from any mix of picks, added to the taste `extend` if there is one.
 
         `pairs` are (winner, loser), and `ratings` are (image, number) on any scale.
         """
-        from .taste.learning import learn_taste
+        if extend is not None:
+            extend.check_backbone(self.head.backbone)
+        evidence = gather(self.formula.readers[0], liked, disliked, pairs, ratings, progress, unreadable)
+        return extended(self.generic or self.head, extend, evidence)
 
-        return learn_taste(self, liked, disliked, pairs, ratings, extend, progress)
-
-    def with_taste(self, taste: Taste | PathLike, strength: float = 1.0) -> Scorer:
+    def with_taste(self, taste: Taste | PathLike, strength: float = 1.0) -> "Scorer":
         """This scorer, corrected by a taste or a taste file. At strength 0 it is unchanged."""
-        from .taste.learning import with_taste
+        taste = taste if isinstance(taste, Taste) else Taste.load(taste)
+        generic = self.generic or self.head
+        return replace(self._with_head(corrected(generic, taste, strength)), taste=taste, generic=generic)
 
-        return with_taste(self, taste, strength)
-
-    def for_audience(self, traits: Mapping[str, Any] | None = None, /, **named: Any) -> Scorer:
+    def for_audience(self, traits: Mapping[str, Any] | None = None, /, **named: Any) -> "Scorer":
         """Scores for people with these traits: each a value, a list, or a dict of weights."""
-        from .audience.scoring import for_audience
-
-        return for_audience(self, {**(traits or {}), **named})
+        head = audience.for_audience(self.head, {**(traits or {}), **named})
+        return replace(self._with_head(head), taste=None, generic=None)
 
     def distribution(self, images: Images) -> Tensor:
         """(images, bins): the share of the audience that would give each rating."""
-        from .audience.scoring import distribution
-
-        return distribution(self, images)
+        return audience.distribution(
+            self.head, (each.embedding for each in embed(images, self.formula.readers[0]))
+        )
 
     def divisiveness(self, images: Images) -> Tensor:
         """The standard deviation of the audience's ratings of each image, on their own scale."""
-        from .audience.scoring import divisiveness
+        return audience.divisiveness(self.head, self.distribution(images))
 
-        return divisiveness(self, images)
-
-    def _calibration(self) -> Calibration:
-        if self.model.calibration is None:
-            raise InputError(
-                f"{self.name} has no percentiles yet. Calibrate it on your own images, with the "
-                "Calibrate Scorer node, `dino-aesthetic calibrate` or scorer.calibrate(images)."
-            )
-        return self.model.calibration
+    def _with_head(self, head: Head) -> "Scorer":
+        return replace(self, formula=self.formula.with_head(head))
 
     def __repr__(self) -> str:
-        return f"Scorer({self.name!r}, device='{self.device}', precision={self.backbone.precision!r})"
-
-
-def warn_failed(name: str, verdict: Verdict) -> None:
-    warnings.warn(f"{name} failed ({verdict.problem}), so it ranks last.", FailedImageWarning, stacklevel=3)
-
-
-def open_scorer(
-    model: PathLike, device: torch.device, precision: str, placement: Placement, folders: tuple[Path, ...]
-) -> Scorer:
-    """A scorer that nothing else holds on to, for hosts that manage memory themselves."""
-    if isinstance(model, str) and model in MODELS:
-        spec = MODELS[model]
-        loaded = open_head(spec, folders, read_model)
-        if loaded.spec != spec:
-            raise ModelError(
-                f"{spec.head_file} holds a head for {loaded.spec.backbone}, but {model} runs "
-                f"{spec.backbone}. Replace that file with the published one."
-            )
-    elif Path(model).is_file():
-        loaded = read_model(Path(model))
-    else:
-        raise ModelError(f"Unknown model {str(model)!r}. Use {', '.join(MODELS)} or the path of a head file.")
-    return Scorer(
-        shared_backbone(loaded.spec, device, precision, placement, folders), loaded, Path(model).name
-    )
+        name = f"{self.name} with a taste" if self.taste else self.name
+        return f"Scorer({name!r}, device='{self.device}', precision={self.backbone.precision!r})"
 
 
 _loading = threading.Lock()
 
 
 @lru_cache(maxsize=8)
-def _open_cached(file_version: object, *arguments: Any) -> Scorer:
-    return open_scorer(*arguments)
+def _loaded(model: str, stamp: object, runtime: Runtime) -> Scorer:
+    return Scorer(formula_of(read_head(model, runtime.folders), runtime), Path(model).name)

@@ -15,6 +15,9 @@ from safetensors.torch import save_file
 
 from dino_aesthetic import Scorer
 from dino_aesthetic.cli import main
+from dino_aesthetic.embedding import stages
+from dino_aesthetic.embedding.cache import cache_of
+from dino_aesthetic.images import pixels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -87,13 +90,22 @@ def encoded(monkeypatch):
         hook = scorer.backbone.encoder.register_forward_pre_hook(
             lambda _, inputs: sizes.append(len(inputs[0]))
         )
-        scorer.backbone.cache.clear()
+        cache_of(scorer.backbone).clear()
         try:
             yield sizes
         finally:
             hook.remove()
 
     return watch
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Tensors take the route of those on an accelerator."""
+    monkeypatch.setattr(stages, "is_on_device", lambda item: isinstance(item.source, torch.Tensor))
+    monkeypatch.setattr(
+        pixels.F, "interpolate", lambda batch, size, mode, **_: pixels.resize_by_matrices(batch, *size, mode)
+    )
 
 
 @pytest.fixture
@@ -124,7 +136,7 @@ def node(host):
         instance = instances.setdefault(kind, load_pack().NODE_CLASS_MAPPINGS[f"DinoAesthetic{kind}"]())
         inputs = {}
         for name, (choices, options) in (
-            item for part in instance.INPUT_TYPES().values() for item in part.items()
+            item for part in ("required", "optional") for item in instance.INPUT_TYPES().get(part, {}).items()
         ):
             if not options.get("forceInput") and (
                 "default" in options or (isinstance(choices, list) and choices)

@@ -1,9 +1,11 @@
 """Pictures and weights for the tests, and the reference recipe, written without the library."""
 
+import struct
+
 import numpy as np
 import timm
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image, ImageCms, ImageDraw
 from safetensors.torch import load_file
 from torch import nn
 
@@ -93,3 +95,45 @@ def shapes(photos):
 
 def as_float(picture):
     return torch.from_numpy(np.array(picture)) / 255
+
+
+def drawings(count, first=0):
+    """A batch of distinct, sound pictures, as ComfyUI holds them."""
+    return torch.stack([as_float(drawing(first + number, number / count)) for number in range(count)])
+
+
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
+
+
+def wide_profile():
+    """sRGB's profile with Adobe RGB's primaries."""
+    data = bytearray(SRGB.tobytes())
+    primaries = {
+        b"rXYZ": (0.6097, 0.3111, 0.0195),
+        b"gXYZ": (0.2053, 0.6257, 0.0609),
+        b"bXYZ": (0.1492, 0.0632, 0.7446),
+    }
+    for tag, values in primaries.items():
+        (offset,) = struct.unpack_from(">I", data, data.index(tag) + 4)
+        struct.pack_into(">3i", data, offset + 8, *(round(value * 65536) for value in values))
+    return bytes(data)
+
+
+def cmyk_profile():
+    """A press with dull inks: a table of Lab at the sixteen corners of CMYK."""
+    corners = np.array(np.meshgrid(*[[0, 1]] * 4, indexing="ij")).reshape(4, -1).T
+    inks = np.array([[-40, -35, -45], [-45, 70, 0], [-10, -5, 85], [-70, 0, 0]])
+    lab = np.clip((corners @ inks + [100, 128, 128]) * [2.55, 1, 1], 0, 255).astype(np.uint8)
+    identity = struct.pack(">9i", *(np.eye(3).flatten() * 65536).astype(int))
+    table = (
+        b"mft1"
+        + bytes(4)
+        + bytes([4, 3, 2, 0])
+        + identity
+        + bytes(range(256)) * 4
+        + lab.tobytes()
+        + bytes(range(256)) * 3
+    )
+    header = bytearray(SRGB.tobytes()[:128])
+    header[:4], header[8:24] = struct.pack(">I", 144 + len(table)), b"\x02\x10\0\0prtrCMYKLab "
+    return bytes(header) + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table

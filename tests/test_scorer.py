@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from material import drawing, published_head
+from material import drawing, drawings, published_head
 from PIL import Image
 
-from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, rank_clips
-from dino_aesthetic.embedding.cache import Embedding, FeatureCache, State
+from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, best_of_n, rank_clips, rerank
+from dino_aesthetic.embedding.cache import Embedding, FeatureCache, cache_of
+from dino_aesthetic.images.failures import State
 from dino_aesthetic.training.damage import KINDS, damage
 
 
@@ -109,9 +110,9 @@ def test_threads_share_one_load_and_get_their_own_scores(batch):
     with ThreadPoolExecutor(4) as pool:
         scorers = list(pool.map(lambda _: Scorer.load("dinov2-small", "cpu"), range(4)))
         assert len(set(map(id, scorers))) == 1
-        scorers[0].backbone.cache.clear()
+        cache_of(scorers[0].backbone).clear()
         found = list(pool.map(lambda shift: scorers[0].score(batch.roll(shift, 0)).roll(-shift), range(8)))
-    scorers[0].backbone.cache.clear()
+    cache_of(scorers[0].backbone).clear()
     expected = scorers[0].score(batch)
     assert all(torch.allclose(each, expected, atol=1e-3) for each in found)
 
@@ -179,7 +180,42 @@ def test_bad_arguments_name_the_fix(scorer, batch, call, message):
 def test_scoring_loads_no_extra():
     code = (
         "import sys, torch, dino_aesthetic; assert 'timm' not in sys.modules;"
-        "dino_aesthetic.Scorer.load().score(torch.rand(3, 32, 32));"
+        "dino_aesthetic.Scorer.load().score(torch.eye(32));"
         "print({'matplotlib', 'flask', 'ray', 'diffusers', 'dino_aesthetic.training'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.filterwarnings("ignore:Fewer than")
+@pytest.mark.parametrize(
+    ("if_too_few", "widget", "count"),
+    [("skip", "skip what follows", 0), ("best", "keep the best", 1), ("fill", "fill up to keep", 2)],
+)
+def test_every_interface_follows_one_policy_for_minimums(scorer, node, if_too_few, widget, count):
+    images = drawings(3)
+
+    def pipe(generator):
+        return [images[generator.initial_seed()]]
+
+    sampler = {
+        "latent_image": {"samples": torch.zeros(1, 4, 8, 8)},
+        "vae": lambda x: x.permute(0, 2, 3, 1),
+        "n": 3,
+    }
+    for keep, least, wanted in ((2, 99, count), (5, -99, 3)):
+        asked = {"keep": keep, "min_score": least}
+        rankings = [
+            scorer.rank(images, if_too_few=if_too_few, **asked),
+            rerank(images, scorer=scorer, if_too_few=if_too_few, **asked),
+            best_of_n(pipe, n=3, scorer=scorer, if_too_few=if_too_few, progress=False, **asked),
+        ]
+        assert [(len(each), each.reached) for each in rankings] == [(wanted, least < 0)] * 3
+        for kind, inputs in (("BestOfN", {"images": images}), ("BestOfNSampler", sampler)):
+            scores = node(kind, if_none_pass=widget, **asked, **inputs)["scores"]
+            assert sum(isinstance(score, float) for score in scores) == wanted
+
+
+def test_too_many_for_diversity_are_refused_before_any_is_embedded(scorer, encoded):
+    with encoded(scorer) as sizes, pytest.raises(InputError, match="Diversity can choose at most"):
+        scorer.rank([drawing(0, size=(8, 8))] * 10_001, diversity=0.5)
+    assert not sizes

@@ -5,12 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..heads.modules import Head, Standardiser
+from ..backbones.layout import Layout
+from ..heads.modules import HeadModule, Standardiser
 from .coding import Traits
 from .networks import HEADS
 
 
-class AudienceHead(Head):
+class AudienceHead(HeadModule):
     """Scores are on the scale of the ratings."""
 
     kind = "audience"
@@ -19,11 +20,12 @@ class AudienceHead(Head):
     spread: Tensor  # of the ratings
     audience: Tensor  # the code of those being scored for
     population: Tensor
+    log_odds: Tensor
     reference: Tensor  # components of some training images, to calibrate for any audience
 
     def __init__(
         self,
-        width: int,
+        layout: Layout,
         network: str,
         traits: list[dict[str, Any]],
         components: int,
@@ -32,7 +34,6 @@ class AudienceHead(Head):
     ) -> None:
         super().__init__()
         self.settings = {
-            "width": width,
             "network": network,
             "traits": traits,
             "components": components,
@@ -40,7 +41,7 @@ class AudienceHead(Head):
             "references": references,
         }
         self.traits = Traits(traits)
-        self.standardiser = Standardiser(width)
+        self.standardiser = Standardiser(layout)
         self.network = HEADS[network](components, levels, self.traits.sizes)
         shapes = {
             "projection": (self.standardiser.outputs, components),
@@ -52,11 +53,12 @@ class AudienceHead(Head):
         }
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
+        # Two ratings with one spread of noise differ about as a logistic of this slope.
+        self.register_buffer("log_odds", torch.tensor(1.2))
 
     @property
     def sharpness(self) -> float:
-        # Two ratings with this spread of noise differ about as a logistic of this slope.
-        return 1.2 / float(self.spread)
+        return float(self.log_odds / self.spread)
 
     def components(self, features: Tensor) -> Tensor:
         standardised: Tensor = self.standardiser(features.to(self.projection.dtype))

@@ -1,4 +1,4 @@
-"""Sets a scorer to an audience, and reads the spread of that audience's ratings."""
+"""Sets a head to an audience, and reads the spread of that audience's ratings."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,48 +9,53 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..embedding.cache import State
+from ..backbones.settings import plain_torch
+from ..embedding.cache import Embedding
 from ..errors import InputError
-from ..images.inputs import Images
-from ..scorer import Scorer
+from ..heads.calibration import Calibration
+from ..heads.head import Head
+from ..images.failures import State
 from ..storage.text import number
 from .head import AudienceHead
 
 
-def for_audience(scorer: Scorer, traits: Mapping[str, Any]) -> Scorer:
-    head = deepcopy(audience_head(scorer))
-    head.audience = head.traits.code(traits).double()
-    moved = replace(scorer, model=replace(scorer.model, head=head), taste=None, generic=None)
-    return moved.with_calibration(head.predict(head.reference)[1])
+@plain_torch()
+def for_audience(head: Head, traits: Mapping[str, Any]) -> Head:
+    module = deepcopy(audience_module(head))
+    module.audience = module.traits.code(traits).double()
+    return replace(head, module=module, calibration=Calibration.of(module.predict(module.reference)[1]))
 
 
-def distribution(scorer: Scorer, images: Images) -> Tensor:
-    head = audience_head(scorer)
-    if not head.network.gives_audience_histogram:
+def distribution(head: Head, embeddings: Iterable[Embedding]) -> Tensor:
+    module = audience_module(head)
+    if not module.network.gives_audience_histogram:
         raise InputError(
-            f"A {head.settings['network']} head gives an audience's score, but not its distribution. "
+            f"A {module.settings['network']} head gives an audience's score, but not its distribution. "
             "Train a nima-trait head for that."
         )
-    rows = [torch.zeros(0, len(head.levels))]
-    for job in scorer.embed(images):
-        views = head.predict(head.components(torch.from_numpy(job.result().views)))[0]
-        unknown = job.result().state == State.NOT_FINITE
-        rows.append(views.mean(dim=0, keepdim=True).float() * (torch.nan if unknown else 1))
-    return torch.cat(rows)
+    rows = [module.levels.new_zeros(0, len(module.levels))]
+    for embedding in embeddings:
+        with plain_torch():
+            views = module.predict(module.components(torch.from_numpy(embedding.views)))[0]
+        rows.append(
+            views.mean(dim=0, keepdim=True) * (torch.nan if embedding.state == State.NOT_FINITE else 1)
+        )
+    return torch.cat(rows).float()
 
 
-def divisiveness(scorer: Scorer, images: Images) -> Tensor:
-    shares, levels = distribution(scorer, images), audience_head(scorer).levels.float()
-    return (shares * (levels - (shares @ levels)[:, None]).square()).sum(dim=1).sqrt()
+def divisiveness(head: Head, shares: Tensor) -> Tensor:
+    levels = audience_module(head).levels.float()
+    means = (shares * levels).sum(dim=1, keepdim=True)
+    return (shares * (levels - means).square()).sum(dim=1).sqrt()
 
 
-def audience_head(scorer: Scorer) -> AudienceHead:
-    if not isinstance(scorer.model.head, AudienceHead):
+def audience_module(head: Head) -> AudienceHead:
+    if not isinstance(head.module, AudienceHead):
         raise InputError(
-            f"{scorer.name} knows no audiences. Use a head from `dino-aesthetic train --raters`, "
+            "This model knows no audiences. Use a head from `dino-aesthetic train --raters`, "
             "and choose the audience before adding a taste."
         )
-    return scorer.model.head
+    return head.module
 
 
 def parse_audience(lines: Iterable[str]) -> dict[str, dict[str, float]]:

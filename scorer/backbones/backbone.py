@@ -4,68 +4,67 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..embedding.cache import FeatureCache
 from ..errors import ModelError
-from ..heads.models import ModelSpec
 from .devices import choose_dtype, out_of_memory
-from .hub import open_backbone
-from .layout import FEATURES
-from .weights import read_encoder
+from .hub import open_file
+from .settings import plain_torch
+from .spec import BackboneSpec
+from .weights import fingerprint, read_state
 
 _NO_ROOM = "The device is out of memory, even for one image. Free some, or load the scorer on the cpu."
 T = TypeVar("T")
 R = TypeVar("R")
-# Puts a backbone's weights on its device for as long as the context lasts.
-Placement = Callable[["Backbone"], AbstractContextManager[object]]
+# Puts a network's weights on its device for as long as the context lasts.
+Placement = Callable[["Network"], AbstractContextManager[object]]
 
 
-def resident(backbone: "Backbone") -> AbstractContextManager[object]:
-    # The encoder's own buffers move last, so a move that failed half-way is tried again.
-    if backbone.encoder.mean.device.type != backbone.device.type:
-        backbone.encoder.to(backbone.device)
+def resident(network: "Network") -> AbstractContextManager[object]:
+    if not network.is_on_device():
+        network.encoder.to(network.device)
     return nullcontext()
 
 
 @contextmanager
-def offloaded(backbone: "Backbone") -> Iterator[None]:
+def offloaded(network: "Network") -> Iterator[None]:
     try:
-        backbone.encoder.to(backbone.device)
+        network.encoder.to(network.device)
         yield
     finally:
-        backbone.encoder.to("cpu")
+        network.encoder.to("cpu")
 
 
-class Backbone:
-    def __init__(
-        self,
-        spec: ModelSpec,
-        device: torch.device,
-        precision: str,
-        placement: Placement,
-        folders: tuple[Path, ...],
-    ) -> None:
-        self.spec, self.device, self.precision = spec, device, precision
-        self.placement, self.folders = placement, folders
-        dtype = choose_dtype(precision, device)
-        # Weights made in ComfyUI's inference mode could not be moved outside it.
-        with torch.inference_mode(False):
-            self.encoder, fingerprint = open_backbone(spec, folders, partial(read_encoder, spec, dtype))
-        # Embeddings are interchangeable exactly when this is equal.
-        self.identity = f"{spec.backbone} {fingerprint} {FEATURES} {precision} {dtype}"
-        self.accelerated = device.type != "cpu"
-        self.cache = FeatureCache()
-        # Crops per forward pass. A CPU is fastest while a layer's output fits its cache.
-        self.chunk = {"cpu": 4, "cuda": 32 if dtype == torch.float32 else 64}.get(device.type, 16)
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how networks run, and where their files may lie."""
+
+    device: torch.device
+    precision: str = "exact"
+    placement: Placement = resident
+    folders: tuple[Path, ...] = ()
+
+
+class Network:
+    """A frozen module that threads share, and whose weights a placement moves."""
+
+    encoder: nn.Module
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.device, self.precision = runtime, runtime.device, runtime.precision
         self._lock = threading.RLock()
         self._users = 0
         self._placed = ExitStack()
+
+    def is_on_device(self) -> bool:
+        """Every tensor, since a move may have stopped half-way."""
+        tensors = (*self.encoder.parameters(), *self.encoder.buffers())
+        return all(tensor.device.type == self.device.type for tensor in tensors)
 
     @contextmanager
     def placed(self) -> Iterator[None]:
@@ -73,7 +72,7 @@ class Backbone:
         with self._lock:
             if not self._users:
                 try:
-                    self._placed.enter_context(self.placement(self))
+                    self._placed.enter_context(self.runtime.placement(self))
                 except RuntimeError as error:
                     if out_of_memory(error):
                         raise ModelError(_NO_ROOM) from error
@@ -87,19 +86,42 @@ class Backbone:
                 if not self._users:
                     self._placed.close()
 
-    def encode(self, crops: list[Tensor]) -> Tensor:
-        """Features, on the CPU, of each image's stack of crops. Call it inside `placed`."""
+
+class Backbone(Network):
+    def __init__(self, spec: BackboneSpec, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self.spec = spec
+        dtype = choose_dtype(self.precision, self.device)
+        # Weights made in ComfyUI's inference mode could not be moved outside it.
+        with plain_torch(), torch.inference_mode(False):
+            path, state = open_file(
+                spec.weights, runtime.folders, lambda path: (path, read_state(path, spec.reads))
+            )
+            whole, tails = fingerprint(state), fingerprint(state, tail=1024)
+            self.encoder = spec.build(state, dtype, path)
+        settings = f"{spec.layout.name} {self.precision} {dtype}"
+        # Embeddings are interchangeable exactly when this is equal.
+        self.identity = f"{spec.name} {whole} {settings}"
+        # What release 0.1 stored them under. It can't tell weights apart, so we must know them.
+        self.released_identity = (
+            f"{spec.name} {tails} {settings}" if spec.fingerprint in (None, whole) else None
+        )
+        # Views for each forward pass. A CPU is fastest while a layer's output fits its cache,
+        # and a GPU stays under 1 GB.
+        self.chunk = {"cpu": 4, "cuda": 32 if dtype == torch.float32 else 64}.get(self.device.type, 16)
+
+    def encode(self, views: list[Tensor]) -> Tensor:
+        """Features, on the CPU, of each image's stack of views. Call it inside `placed`."""
 
         def forward(part: list[Tensor]) -> Tensor:
-            # Crops of files come from the host, and go over in one transfer.
-            if not all(crop.is_cpu for crop in part):
-                part = [crop.to(self.device) for crop in part]
+            # Views that were made on the host go over in one transfer.
+            if not all(view.is_cpu for view in part):
+                part = [view.to(self.device) for view in part]
             features: Tensor = self.encoder(torch.stack(part).to(self.device))
             return features
 
-        singles = [crop for stack in crops for crop in stack]
-        # The host's autocast would bring in float16, in which DINOv3 overflows.
-        with self._lock, torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+        singles = [view for stack in views for view in stack]
+        with self._lock, plain_torch(), torch.inference_mode():
             return torch.cat(halving(forward, singles, self.chunk)).cpu()
 
 
@@ -125,16 +147,9 @@ _backbones: "weakref.WeakValueDictionary[object, Backbone]" = weakref.WeakValueD
 _loading = threading.Lock()
 
 
-def shared_backbone(
-    spec: ModelSpec,
-    device: torch.device,
-    precision: str,
-    placement: Placement,
-    folders: tuple[Path, ...],
-) -> Backbone:
-    key = (spec, device, precision, placement, folders)
+def shared_backbone(spec: BackboneSpec, runtime: Runtime) -> Backbone:
     with _loading:
-        backbone = _backbones.get(key)
+        backbone = _backbones.get((spec, runtime))
         if backbone is None:
-            backbone = _backbones[key] = Backbone(*key)
+            backbone = _backbones[spec, runtime] = Backbone(spec, runtime)
         return backbone

@@ -5,6 +5,7 @@ import torch
 from ..errors import InputError
 
 PRECISIONS = ("exact", "fast")
+_AMD_WITH_BFLOAT16 = ("gfx908", "gfx90a", "gfx94", "gfx95", "gfx11", "gfx12")  # CDNA, and RDNA 3 on
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -32,7 +33,10 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         raise InputError(f"Unknown precision {precision!r}. Use 'exact' or 'fast'.")
     if precision == "exact":
         return torch.float32
-    if device.type == "cuda":
+    if device.type == "cuda" and torch.version.hip:
+        # AMD reports a capability of 9 or more for cards that lack it too.
+        native = torch.cuda.get_device_properties(device).gcnArchName.startswith(_AMD_WITH_BFLOAT16)
+    elif device.type == "cuda":
         native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
         # torch has no public test for this, and older versions have none at all.

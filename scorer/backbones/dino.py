@@ -1,39 +1,79 @@
-"""The forward pass: timm's modules and weights, run with fewer and cheaper operations."""
+"""DINOv2 and DINOv3: the class token, and the patches' mean and deviation, at six depths."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from .layout import DEPTHS
+from ..images.pixels import crops_of
+from .hub import HubFile
+from .layout import Layout, shares
+from .spec import BackboneSpec
+from .transformer import embed_patches, empty_model, fill, import_timm, mean_and_deviation, run_blocks
+
+_DEPTHS = (2, 4, 6, 8, 10, 12)
+_PARTS = [(depth, statistic) for depth in _DEPTHS for statistic in ("class", "mean", "deviation")]
+# Tuned on raters whom benchmarks/taste.py doesn't report. Later parts follow subject, earlier ones style.
+_TASTE = {
+    (4, "mean"): 0.03,
+    (6, "class"): 0.05,
+    (6, "mean"): 0.05,
+    (8, "class"): 0.12,
+    (8, "mean"): 0.13,
+    (10, "class"): 0.13,
+    (12, "class"): 0.13,
+    (12, "mean"): 0.30,
+    (12, "deviation"): 0.06,
+}
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`, by the faster route for the hardware."""
-    if x.is_cpu and x.dtype != torch.float64 and torch.backends.mkl.is_available():
-        # As a 1x1 convolution it runs in oneDNN, which unlike MKL uses AVX-512 on AMD too.
-        # The dilation changes nothing, but keeps torch on that route with a single thread.
-        rows = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        out = F.conv2d(rows, weight[:, :, None, None], bias, dilation=2)
-        return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
-    return F.linear(x, weight, bias)
+def _emphasis(growth: float, statistics: tuple[float, float, float]) -> tuple[float, ...]:
+    return shares([growth**step * weight for step in range(len(_DEPTHS)) for weight in statistics])
 
 
-def _through(layer: Any, x: Tensor) -> Tensor:
-    return linear(x, layer.weight, layer.bias)
+@dataclass(frozen=True)
+class Dino(BackboneSpec):
+    width: int = 768
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(
+            name="blocks-2-4-6-8-10-12/class-mean-deviation/1",
+            width=self.width,
+            parts=len(_PARTS),
+            subject=_PARTS.index((12, "class")),
+            pooled=_PARTS.index((12, "mean")),
+            # Subject matter lives in the last blocks, and style and finish in the middle ones.
+            emphases={
+                "all depths": _emphasis(1.0, (1, 1, 1)),
+                "late depths": _emphasis(1.6, (1, 1, 1)),
+                "last patches": _emphasis(100.0, (0, 1, 0.2)),
+            },
+            taste_shares={_PARTS.index(part): share for part, share in _TASTE.items()},
+            variety={_PARTS.index(part): _PARTS.index((part[0], "deviation")) for part in _TASTE},
+        )
+
+    def views(self, levels: Tensor, framing: str) -> Tensor:
+        return crops_of(levels, self.size, framing)
+
+    def build(self, state: dict[str, Tensor], dtype: torch.dtype, path: Path) -> nn.Module:
+        model = empty_model(self.name, img_size=self.size)
+        grid = list(model.patch_embed.grid_size)
+        if "pos_embed" in state:
+            state["pos_embed"] = import_timm().layers.resample_abs_pos_embed(state["pos_embed"], grid)
+        fill(model, state, path, self.weights)
+        table = None
+        if getattr(model, "rope", None) is not None:
+            # The table is not in the weight file, and the model's own may be on the meta device.
+            rope = type(model.rope)(model.rope.dim, temperature=model.rope.temperature)
+            table, model.rope = rope.eval().get_embed(grid), None
+        return DinoEncoder(model, table, dtype)
 
 
-def _normalise(norm: Any, x: Tensor) -> Tensor:
-    return F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps)
-
-
-class Encoder(nn.Module):
-    """Turns uint8 crops (B, 3, S, S) into float32 features, as laid out in `features.py`.
-
-    It reads weights from timm's modules on every call, because ComfyUI swaps them.
-    """
-
+class DinoEncoder(nn.Module):
     mean: Tensor
     deviation: Tensor
     cos: Tensor | None
@@ -58,52 +98,40 @@ class Encoder(nn.Module):
 
     def forward(self, crops: Tensor) -> Tensor:
         model = self.model
-        x = self._embed(crops)
-        parts: list[Tensor] = []
-        normed = _normalise(model.blocks[0].norm1, x)
-        # A depth's statistics come from the next layer norm, which has to run anyway.
-        norms = [block.norm1 for block in model.blocks[1:]] + [model.norm]
-        for depth, (block, norm) in enumerate(zip(model.blocks, norms, strict=True), start=1):
-            if hasattr(block, "gamma_1"):
-                attention_scale, mlp_scale = block.gamma_1, block.gamma_2
-            else:
-                attention_scale, mlp_scale = block.ls1.gamma, block.ls2.gamma
-            x.addcmul_(self._attend(block.attn, normed), attention_scale)
-            hidden = _through(block.mlp.fc1, _normalise(block.norm2, x))
-            x.addcmul_(_through(block.mlp.fc2, torch.ops.aten.gelu_(hidden)), mlp_scale)
-            normed = _normalise(norm, x)
-            if depth in DEPTHS:
-                parts += self._statistics(normed)
-        return torch.cat(parts, dim=1)
-
-    def _embed(self, crops: Tensor) -> Tensor:
-        model = self.model
-        projection = model.patch_embed.proj
-        side = projection.kernel_size[0]
-        pixels = ((crops - self.mean) / self.deviation).to(projection.weight.dtype)
-        # A matrix product, because cuDNN would run the convolution in TF32 by default.
-        patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5)
-        x = linear(patches.flatten(3).flatten(1, 2), projection.weight.flatten(1), projection.bias)
+        x = embed_patches(model.patch_embed.proj, (crops - self.mean) / self.deviation)
         prefix = [t.expand(len(x), -1, -1) for t in (model.cls_token, model.reg_token) if t is not None]
         x = torch.cat([*prefix, x], dim=1)
-        return x if model.pos_embed is None else x.add_(model.pos_embed)
+        if model.pos_embed is not None:
+            x.add_(model.pos_embed)
+        parts: list[Tensor] = []
+        for depth, tokens in enumerate(run_blocks(model, x, turn=self._turn), start=1):
+            if depth in _DEPTHS:
+                parts += [
+                    tokens[:, 0].float().clone(),
+                    *mean_and_deviation(tokens[:, model.num_prefix_tokens :]),
+                ]
+        return torch.cat(parts, dim=1)
 
-    def _attend(self, attention: Any, x: Tensor) -> Tensor:
-        batch, tokens, width = x.shape
-        heads = attention.num_heads
-        qkv = _through(attention.qkv, x).view(batch, tokens, 3 * heads, -1)
-        if self.cos is not None and self.sin is not None:
-            halves = qkv[:, :, : 2 * heads].unflatten(-1, (2, -1))
-            crossed = (halves * self.sin).unbind(-2)
-            for half, other in zip(halves.unbind(-2), reversed(crossed), strict=True):
-                torch.addcmul(other, half, self.cos, out=half)
-        query, key, value = qkv.transpose(1, 2).chunk(3, dim=1)
-        mixed = F.scaled_dot_product_attention(query, key, value)
-        return _through(attention.proj, mixed.transpose(1, 2).reshape(batch, tokens, width))
+    def _turn(self, queries_and_keys: Tensor) -> None:
+        if self.cos is None or self.sin is None:
+            return
+        halves = queries_and_keys.unflatten(-1, (2, -1))
+        crossed = (halves * self.sin).unbind(-2)
+        for half, other in zip(halves.unbind(-2), reversed(crossed), strict=True):
+            torch.addcmul(other, half, self.cos, out=half)
 
-    def _statistics(self, tokens: Tensor) -> list[Tensor]:
-        patches = tokens[:, self.model.num_prefix_tokens :]
-        mean = patches.mean(dim=1, dtype=torch.float32)
-        # torch.std_mean is twenty times slower on the CPU.
-        deviation = (patches - mean[:, None]).square_().mean(dim=1).sqrt_()
-        return [tokens[:, 0].float().clone(), mean, deviation]
+
+def _timm_weights(name: str, megabytes: int, revision: str | None = None) -> HubFile:
+    return HubFile(f"timm/{name}", "model.safetensors", f"{name}.safetensors", megabytes, revision)
+
+
+_V3, _V2 = "vit_base_patch16_dinov3.lvd1689m", "vit_small_patch14_dinov2.lvd142m"
+DINOV3_BASE = Dino(_V3, "dinov3-base", _timm_weights(_V3, 340), size=256, width=768)
+DINOV2_SMALL = Dino(
+    _V2,
+    "dinov2-small",
+    _timm_weights(_V2, 88, "4610ca143709d58a633b6397a74412c2c3842454"),
+    size=224,
+    fingerprint="e9e31254c54f456d",
+    width=384,
+)

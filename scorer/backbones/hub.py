@@ -1,103 +1,125 @@
 """Finds a model's files: in a local folder, in the Hugging Face cache, or by download."""
 
+import errno
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ..errors import ModelError
-from ..heads.models import PACKAGE_DATA, ModelSpec
+from ..errors import CorruptFileError, ModelError
 
 WEIGHTS_VARIABLE = "DINO_AESTHETIC_WEIGHTS"
 T = TypeVar("T")
 
 
-class CorruptFileError(ModelError):
-    """A weight file that is cut short, or is no weight file at all."""
+@dataclass(frozen=True)
+class HubFile:
+    repository: str
+    name: str
+    local_name: str  # what it is called in a folder of weights
+    megabytes: int
+    revision: str | None = None  # the commit at which we have seen it
+
+    @property
+    def page(self) -> str:
+        return f"https://huggingface.co/{self.repository}"
 
 
-def backbone_file(spec: ModelSpec) -> str:
-    """What the backbone's weights are called in a local folder."""
-    return f"{spec.backbone}.safetensors"
+class DownloadError(ModelError):
+    """A file that is not at hand, and could not be fetched."""
 
 
 def weight_folders(folders: tuple[Path, ...]) -> tuple[Path, ...]:
     extra = os.environ.get(WEIGHTS_VARIABLE)
-    return (*folders, Path(extra).expanduser()) if extra else folders
+    return tuple(dict.fromkeys((*folders, Path(extra).expanduser()))) if extra else folders
 
 
-def open_backbone(spec: ModelSpec, folders: tuple[Path, ...], read: Callable[[Path], T]) -> T:
-    return _open(spec, folders, backbone_file(spec), f"timm/{spec.backbone}", "model.safetensors", read)
-
-
-def open_head(spec: ModelSpec, folders: tuple[Path, ...], read: Callable[[Path], T]) -> T:
-    if spec.head_repository is None:
-        return read(PACKAGE_DATA / spec.head_file)
-    return _open(spec, folders, spec.head_file, spec.head_repository, spec.head_file, read)
-
-
-def _open(
-    spec: ModelSpec,
-    folders: tuple[Path, ...],
-    local_name: str,
-    repository: str,
-    name: str,
-    read: Callable[[Path], T],
+def open_file(
+    file: HubFile, folders: tuple[Path, ...], read: Callable[[Path], T], others: Iterable[HubFile] = ()
 ) -> T:
+    """`others` are the model's other files, which a failed download names too."""
     for folder in folders:
-        if (folder / local_name).is_file():
-            return read(folder / local_name)
-    cached = _cached(repository, name)
+        if (folder / file.local_name).is_file():
+            return read(folder / file.local_name)
+    cached = _cached(file)
     if cached is not None:
         try:
             return read(cached)
         except CorruptFileError:
             pass  # a damaged download is fetched again
     try:
-        path = _download(repository, name, again=cached is not None)
+        path = _download(file, again=cached is not None)
     except Exception as error:  # the hub raises its HTTP library's errors, which vary by version
         damaged = f"The cached file {cached} is damaged. " if cached else ""
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise ModelError(
-            f"{damaged}Could not download {name} from https://huggingface.co/{repository} "
-            f"({reason}).\n{_by_hand(spec, folders)}"
+        raise DownloadError(
+            f"{damaged}Could not download {file.name} from {file.page}. {_cause(error, file)}\n"
+            + _by_hand([file, *others], folders)
         ) from error
     return read(path)
 
 
-def _cached(repository: str, name: str) -> Path | None:
+def _cached(file: HubFile) -> Path | None:
     """Looks without the network, so that a start is quick and works offline."""
-    from huggingface_hub import constants
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
-    root = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
-    found = (path for path in root.glob(f"snapshots/*/**/{name}") if path.is_file())
-    return max(found, key=lambda path: path.stat().st_mtime, default=None)
+    for revision in dict.fromkeys([file.revision, None]):
+        found = try_to_load_from_cache(file.repository, file.name, revision=revision)
+        if isinstance(found, str):
+            return Path(found)
+    if file.revision:
+        return None
+    try:  # where we haven't seen the repository, the file may lie in any of its folders
+        snapshot = snapshot_download(file.repository, allow_patterns=f"*/{file.name}", local_files_only=True)
+    except LocalEntryNotFoundError:
+        return None
+    return next(Path(snapshot).rglob(file.name), None)
 
 
-def _download(repository: str, name: str, again: bool) -> Path:
-    from huggingface_hub import hf_hub_download, list_repo_files
+def _download(file: HubFile, again: bool) -> Path:
+    from huggingface_hub import constants, hf_hub_download, list_repo_files
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
+    if not constants.HF_HUB_OFFLINE:
+        print(f"Downloading {file.name} ({file.megabytes:,} MB) from {file.page}, once.", file=sys.stderr)
     try:
-        return Path(hf_hub_download(repository, name, force_download=again))
+        return Path(hf_hub_download(file.repository, file.name, revision=file.revision, force_download=again))
     except LocalEntryNotFoundError:
         raise
     except EntryNotFoundError:
-        # The published head's folder inside its repository is not documented.
-        for path in list_repo_files(repository):
-            if path.endswith(f"/{name}"):
-                return Path(hf_hub_download(repository, path, force_download=again))
+        for path in list_repo_files(file.repository):
+            if path.endswith(f"/{file.name}"):
+                return Path(hf_hub_download(file.repository, path, force_download=again))
         raise
 
 
-def _by_hand(spec: ModelSpec, folders: tuple[Path, ...]) -> str:
+def _cause(error: BaseException, file: HubFile) -> str:
+    from huggingface_hub import constants
+
+    if constants.HF_HUB_OFFLINE:
+        return "Offline mode is on. Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE."
+    # The hub reports a refusal as a missing cache entry, with the refusal as its cause.
+    for each in (error, error.__cause__):
+        status = getattr(getattr(each, "response", None), "status_code", None)
+        if status in (401, 403):
+            return (
+                f"Access was refused ({status}). If that page asks you to accept its terms, do so, "
+                "and log in with `hf auth login` or HF_TOKEN."
+            )
+        if status == 404:
+            return "It is no longer there (404). Update dino-aesthetic."
+        if isinstance(each, OSError) and each.errno == errno.ENOSPC:
+            return f"The disk is full. Free {file.megabytes:,} MB, or move the cache with HF_HOME."
+    reason = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
+    return f"Check the connection ({reason})."
+
+
+def _by_hand(files: list[HubFile], folders: tuple[Path, ...]) -> str:
     place = folders[0] if folders else f"a folder, and name it in {WEIGHTS_VARIABLE}"
-    lines = [
-        f"Check the connection, or put these files in {place}:",
-        f"  model.safetensors from https://huggingface.co/timm/{spec.backbone}, "
-        f"renamed to {backbone_file(spec)}",
-    ]
-    if spec.head_repository:
-        lines.append(f"  {spec.head_file} from https://huggingface.co/{spec.head_repository}")
-        lines.append("Or choose the model dinov2-small, which is a smaller download.")
+    lines = [f"Or put these files in {place}:"]
+    for file in dict.fromkeys(files):
+        renamed = f", renamed to {file.local_name}" if file.local_name != file.name else ""
+        lines.append(f"  {file.name} from {file.page}{renamed}")
     return "\n".join(lines)

@@ -43,7 +43,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from ..training import cross_validate, evaluate
 
-    for name in ("taste", "audience") if options.cross_validate else _FOR_TRAINING:
+    for name in ("taste", "strength", "audience") if options.cross_validate else _FOR_TRAINING:
         if getattr(options, name) not in (None, []):
             need = "doesn't go with" if options.cross_validate else "needs"
             raise InputError(f"--{name.replace('_', '-')} {need} --cross-validate.")

@@ -4,8 +4,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..audience.scoring import parse_audience
 from ..backbones.devices import PRECISIONS
-from ..errors import InputError, StorageError
+from ..errors import InputError
+from ..heads.headfile import check_head_target
 from ..heads.models import MODEL_VARIABLE, MODELS
 from ..images.pixels import FRAMINGS
 from ..scorer import Scorer
@@ -48,7 +50,11 @@ def add_scorer(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--taste", type=Path, metavar="FILE", help="a taste file, to score as that person would"
     )
-    parser.add_argument("--strength", type=float, default=1.0, help="of the taste, from 0 to 2 (default: 1)")
+    parser.add_argument("--strength", type=float, help="of the taste, from 0 to 2 (default: 1)")
+    add_reading(parser)
+
+
+def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--precision",
         choices=PRECISIONS,
@@ -58,21 +64,21 @@ def add_scorer(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--framing",
         choices=FRAMINGS,
-        default="center",
-        help="score the central square, or crops that cover the whole image",
+        help="score the central square, or the whole image (default: the model's own)",
     )
 
 
 def load_scorer(options: Namespace) -> Scorer:
     given = vars(options)
+    if given.get("strength") is not None and not options.taste:
+        raise InputError("--strength is that of a taste. Give --taste too, or leave it out.")
     scorer = Scorer.load(options.model, options.device, given.get("precision", "exact"))
-    scorer = scorer.with_framing(given.get("framing", "center"))
+    if given.get("framing"):
+        scorer = scorer.with_framing(options.framing)
     if options.audience:
-        from ..audience.scoring import parse_audience
-
         scorer = scorer.for_audience(parse_audience(options.audience))
     if given.get("taste"):
-        scorer = scorer.with_taste(options.taste, options.strength)
+        scorer = scorer.with_taste(options.taste, 1.0 if options.strength is None else options.strength)
     return scorer.with_store(options.store)
 
 
@@ -165,7 +171,8 @@ def add_recipe(parser: ArgumentParser) -> None:
 
 
 def recipe_arguments(options: Namespace) -> dict[str, Any]:
-    names = ("model", "recipe", "regime", "epochs", "min_gap", "seed", "raters", "traits", "device", "store")
+    names: tuple[str, ...] = ("model", "recipe", "regime", "epochs", "min_gap", "seed", "raters", "traits")
+    names += ("device", "precision", "framing", "store")
     given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
     return {**given, "columns": dict(options.column)}
 
@@ -184,14 +191,6 @@ def add_output(parser: ArgumentParser) -> None:
 
 def check_output(options: Namespace) -> None:
     """Before the long work."""
-    from ..heads.headfile import check_head_name
-
-    check_head_name(options.output)
+    check_head_target(options.output)
     if options.output.exists() and not options.overwrite:
         raise InputError(f"{options.output} exists. Choose another name, or pass --overwrite.")
-    try:
-        options.output.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StorageError(
-            f"Could not write {options.output} ({error.strerror}). Choose another place."
-        ) from error

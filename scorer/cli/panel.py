@@ -14,12 +14,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..display.plots import check_plot
     from ..training.panel import panel, plot_panel
-    from ..training.plots import check_plot
 
     if options.plot:
         check_plot(options.plot)
     groups = panel(options.ratings, options.raters, traits=options.traits, columns=dict(options.column))
+    if options.plot:
+        plot_panel(groups, options.plot)
     rows = (
         [group.trait, group.value, group.raters]
         + [f"{value:.3f}" for value in (group.distance, group.by_chance, group.chance_high, group.gini)]
@@ -31,5 +33,3 @@ def run(options: Namespace) -> None:
         rows,
         text=(0, 1),
     )
-    if options.plot:
-        plot_panel(groups, options.plot)

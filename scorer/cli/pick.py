@@ -9,8 +9,10 @@ from itertools import count
 from pathlib import Path
 
 from ..errors import InputError
+from ..scoring.judging import checked
+from ..selection.policy import Selection
 from ..selection.ranking import Ranking
-from ..storage.files import replacing
+from ..storage.files import COPY, replacing
 from .options import add_device, add_scorer, load_scorer
 from .scanning import Scan
 from .score import print_ranking
@@ -45,18 +47,21 @@ def run(options: Namespace) -> int:
         raise InputError(f"{options.to} is a file, or holds the images to pick from. Give --to a new folder.")
     scan = Scan(options.paths, leave_out=options.to)
     scorer = load_scorer(options)
-    selection = scorer.selection(options.keep, options.diversity, options.min_score, options.min_percentile)
+    checked(_selection(options, scan.total), scorer.formula).check_size(scan.total)
     results = list(scan.verdicts(scorer, options.diversity > 0))
-    if options.share is not None:
-        selection = replace(selection, keep=max(1, math.ceil(round(options.share * len(results), 6))))
-    kept = Ranking.of([path for path, _ in results], [verdict for _, verdict in results], selection).split(
-        selection, real_only=True
-    )[0]
+    selection = _selection(options, len(results))
+    ranking = Ranking.of([path for path, _ in results], [verdict for _, verdict in results], selection)
+    kept = ranking.split(selection)[0]
     copies = [replace(entry, image=_copy(entry.image, options.to)) for entry in kept.entries]
     if copies:
         print_ranking(replace(kept, entries=tuple(copies)))
     say(f"Picked {len(copies)} of {len(results)} images.")
     return scan.problems.status()
+
+
+def _selection(options: Namespace, total: int) -> Selection:
+    keep = options.keep if options.share is None else max(1, math.ceil(round(options.share * total, 6)))
+    return Selection(keep, options.diversity, options.min_score, options.min_percentile, if_too_few="skip")
 
 
 def _copy(source: Path, folder: Path) -> Path:
@@ -66,7 +71,7 @@ def _copy(source: Path, folder: Path) -> Path:
         if target.is_file() and filecmp.cmp(source, target, shallow=False):
             break
         if not target.exists() and not target.is_symlink():
-            with source.open("rb") as original, replacing(target, overwrite=False) as file:
+            with source.open("rb") as original, replacing(target, COPY) as file:
                 shutil.copyfileobj(original, file)
             break
     return target

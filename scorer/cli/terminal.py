@@ -1,5 +1,6 @@
 """Tables for standard output; progress and problems for standard error."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..scorer import Progress
+from ..embedding.stages import Progress
 
 
 def printable(text: object, keep: str = "") -> str:
@@ -22,6 +23,11 @@ def printable(text: object, keep: str = "") -> str:
 
 def say(message: object) -> None:
     tqdm.write(printable(message, keep="\n"), file=sys.stderr)
+
+
+def discard_output() -> None:
+    """Once the reader of standard output, such as head, has left."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text: Sequence[int] = (0,)) -> None:

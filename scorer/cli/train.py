@@ -4,11 +4,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..errors import InputError
-from ..heads.headfile import PUBLISHED_EXTENSIONS
 from ..heads.models import MODELS
+from ..heads.published import PUBLISHED_EXTENSIONS
 from .options import (
     add_device,
     add_output,
+    add_reading,
     add_recipe,
     add_sources,
     check_output,
@@ -21,15 +22,16 @@ from .terminal import print_table, progress_bar, say
 def configure(parser: ArgumentParser) -> None:
     add_sources(parser)
     add_output(parser)
-    parser.add_argument("--model", help=f"whose backbone to train on: {' or '.join(MODELS)}")
+    parser.add_argument("--model", help=f"whose backbone to train on: {', '.join(MODELS)}")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the training curves")
     add_recipe(parser)
+    add_reading(parser)
     add_device(parser)
 
 
 def run(options: Namespace) -> None:
+    from ..display.plots import check_plot
     from ..training import train
-    from ..training.plots import check_plot
 
     check_output(options)
     if options.output.suffix.lower() in PUBLISHED_EXTENSIONS:
@@ -42,6 +44,8 @@ def run(options: Namespace) -> None:
     with progress_bar(len(dataset)) as progress:
         training = train(dataset, progress=progress, **recipe_arguments(options))
     training.save(options.output)
+    if options.plot:
+        training.plot(options.plot)
     sides = training.split.sides()
     rows = (
         [
@@ -52,6 +56,4 @@ def run(options: Namespace) -> None:
         for side, row in training.metrics.items()
     )
     print_table(["split", "images", *training.metrics["train"]], rows)
-    if options.plot:
-        training.plot(options.plot)
     say(f"Wrote {options.output}. Pass it as --model, or put it in ComfyUI's models/aesthetic.")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..selection.ranking import Entry
+from ..selection.policy import Selection
+from ..selection.ranking import Entry, Ranking
 
 
 def figures(entry: Entry) -> list[str]:
@@ -31,3 +32,19 @@ def file_name(entry: Entry, seed: int | None = None) -> str:
     if entry.seed is not None:
         return f"{score}_seed{entry.seed}"
     return f"{score}{'' if seed is None else f'_seed{int(seed)}'}_image{entry.index}"
+
+
+def summary(kept: Ranking, everything: Ranking, selection: Selection) -> str:
+    """How many were kept and, if that is not what was asked for, why."""
+    total, passed = len(everything), sum(entry.passed for entry in everything.entries)
+    text = f"Kept {len(kept)} of {total}"
+    if passed >= selection.wanted(total):
+        return f"{text}."
+    minimums = [f"{selection.min_score:.2f}"] if selection.min_score is not None else []
+    if selection.min_percentile is not None:
+        minimums.append(f"percentile {selection.min_percentile:g}")
+    if minimums:
+        reason = f"{f'only {passed}' if passed else 'none'} reached {' and '.join(minimums)}"
+    else:
+        reason = f"{total - passed} failed"
+    return f"{text}{', although' if len(kept) > passed else ':'} {reason}."

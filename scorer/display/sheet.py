@@ -10,15 +10,18 @@ from typing import IO
 
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
+from ..backbones.settings import plain_torch
 from ..images.inputs import Images, items_of
 from ..images.pixels import resize, to_bytes
 from ..selection.ranking import Entry
+from ..storage.files import FileKind
 from .report import figures
 
 SHEET_LIMIT = 256  # images on one sheet
 _MARK = "dino-aesthetic contact sheet"
 _SIDE, _GAP, _CAPTION = 288, 10, 54
 _BACKGROUND, _TEXT, _QUIET, _KEPT, _FAILED = "#1b1c20", "#f2f2f2", "#a9adb8", "#5fd38d", "#ff7b72"
+_SHORT = "#f0b354"  # kept, although it didn't pass
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,19 @@ class Tile:
         return f"{self.heading}  {figures(self.entry)[0]}"
 
     @property
+    def colour(self) -> str:
+        if self.entry.verdict.problem:
+            return _FAILED
+        if not self.kept:
+            return _TEXT
+        return _KEPT if self.entry.passed else _SHORT
+
+    @property
     def title_width(self) -> float:
         return _font(23).getlength(self.title) + _GAP
 
 
+@plain_torch()
 def thumbnail(image: Images, side: int = _SIDE, enlarge: bool = True) -> Image.Image:
     """The image as it is scored, but whole, with `side` pixels along its longer side."""
     item = next(items_of(image))
@@ -62,16 +74,17 @@ def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Imag
     height = max(tile.picture.height for tile in tiles)
     across, down = width + _GAP, height + _CAPTION + _GAP
     bottom = _GAP + math.ceil(len(tiles) / columns) * down
-    lines = [f"{len(tiles)} of {total} images"] * (total > len(tiles)) + textwrap.wrap(
-        note, columns * across // 9
-    )
-    sheet = Image.new("RGB", (_GAP + columns * across, bottom + 26 * len(lines)), _BACKGROUND)
+    size = 14 + 4 * columns  # a node shrinks the sheet to fit, so a wider one needs larger words
+    lines = textwrap.wrap(note, int(columns * across / (0.55 * size)))
+    lines += [f"Showing {len(tiles)} of {total} images."] * (total > len(tiles))
+    pitch = round(1.5 * size)
+    sheet = Image.new("RGB", (_GAP + columns * across, bottom + pitch * len(lines)), _BACKGROUND)
     draw = ImageDraw.Draw(sheet)
     for place, tile in enumerate(tiles):
         left, top = _GAP + place % columns * across, _GAP + place // columns * down
         picture = tile.picture
         sheet.paste(picture, (left + (width - picture.width) // 2, top + (height - picture.height) // 2))
-        colour = _FAILED if tile.entry.verdict.problem else _KEPT if tile.kept else _TEXT
+        colour = tile.colour
         if tile.kept:
             draw.rectangle((left - 3, top - 3, left + width + 2, top + height + 2), outline=colour, width=3)
         details = figures(tile.entry)[1:]
@@ -80,7 +93,7 @@ def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Imag
         draw.text((left + width, top + height + 27), label, _QUIET, _font(15), anchor="rs")
         draw.text((left, top + height + 33), ",  ".join(details), _QUIET, _font(16))
     for place, line in enumerate(lines):
-        draw.text((_GAP, bottom + 26 * place), line, _TEXT, _font(17))
+        draw.text((_GAP, bottom + pitch * place), line, _TEXT, _font(size))
     return sheet
 
 
@@ -90,13 +103,16 @@ def write_sheet(sheet: Image.Image, file: IO[bytes], lossless: bool) -> None:
     sheet.save(file, "PNG" if lossless else "JPEG", exif=exif, quality=92, subsampling=0, compress_level=1)
 
 
-def is_sheet(path: Path) -> bool:
+def _is_sheet(path: Path) -> bool:
     """Whether we drew this file, so that it may be drawn over."""
     try:
         with Image.open(path, formats=("PNG", "JPEG")) as image:
             return bool(image.getexif().get(ExifTags.Base.Software) == _MARK)
-    except OSError:
+    except (OSError, ValueError, SyntaxError):
         return False
+
+
+SHEET_FILE = FileKind("contact sheet", _is_sheet)
 
 
 def _shorten(text: str, room: float) -> str:

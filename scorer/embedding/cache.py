@@ -1,26 +1,17 @@
 """What the backbone makes of an image, and a bounded cache of it."""
 
 import threading
+import weakref
 from collections import OrderedDict
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-CACHE_BYTES = 128 << 20
+from ..backbones.backbone import Backbone
+from ..images.failures import State
 
-
-class State(IntEnum):
-    """Whether an image is a real picture. The numbers are stored."""
-
-    OK = 0
-    BLACK = 1
-    NOT_FINITE = 2
-
-    @property
-    def problem(self) -> str:
-        return ("", "all black", "non-finite pixels")[self]
+CACHE_BYTES = 128 << 20  # a few thousand images: many batches, and a small part of a host's memory
 
 
 @dataclass(frozen=True)
@@ -58,3 +49,11 @@ class FeatureCache:
         with self._lock:
             self._entries.clear()
             self.size = 0
+
+
+# Weak, so that a cache is freed with its backbone.
+_caches: "weakref.WeakKeyDictionary[Backbone, FeatureCache]" = weakref.WeakKeyDictionary()
+
+
+def cache_of(backbone: Backbone) -> FeatureCache:
+    return _caches.get(backbone) or _caches.setdefault(backbone, FeatureCache())

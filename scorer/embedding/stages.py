@@ -1,204 +1,196 @@
-"""The flow from images to features: look up, decode, crop and encode, a chunk at a time."""
+"""The flow from images to features: take, prepare, gather into windows, encode."""
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import groupby
-from pathlib import Path
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 
-import torch
 from PIL import Image
 from torch import Tensor
 
-from ..backbones.backbone import Backbone, halving
 from ..errors import ImageError
-from ..images.inputs import Item, content_key
-from ..images.pixels import crops_of, to_bytes
-from .cache import Embedding, State
-from .store import Store
+from ..images.inputs import Images, Item, items_of
+from .cache import Embedding
+from .preparing import Prepared, Unseen, prepare_on_device, prepare_on_host
+from .reader import Reader
 
+Progress = Callable[[int], object]  # told how many more images are done
 _WORKERS = min(8, os.cpu_count() or 1)
-_WINDOW = 128  # images held at most, when few of them need the backbone
-_DEVICE_PIXELS = 8 << 20  # resized on an accelerator at once
-
-
-@dataclass
-class Job:
-    """One image on its way. It comes out with an `embedding` or an `error`."""
-
-    position: int
-    item: Item
-    key: bytes = b""
-    pixels: Tensor | None = None
-    crops: Tensor | None = None
-    state: State = State.OK
-    embedding: Embedding | None = None
-    error: str = ""
-
-    @property
-    def waiting(self) -> bool:
-        return self.embedding is None and not self.error
-
-    def result(self) -> Embedding:
-        if self.embedding is None:
-            raise self.failure()
-        return self.embedding
-
-    def failure(self) -> ImageError:
-        return ImageError(f"{self.item.name(self.position)}: {self.error}")
+# Of inputs that only we keep alive, in the read-ahead and again in a window. It is ten float32
+# images of 1024 px: enough to keep the threads busy.
+HELD_BYTES = 128 << 20
+_WINDOW = 128  # images, when few of them need the backbone; it bounds the wait for the first result
+_DEVICE_PIXELS = 8 << 20  # resized on an accelerator at once, in about 250 MB
 
 
 @dataclass(frozen=True)
-class Embedder:
-    backbone: Backbone
-    framing: str = "center"
-    store: Store | None = None
+class Embedded:
+    """One image, with an embedding for each reader, or else an `error`."""
 
-    def run(self, items: Iterable[Item]) -> Iterator[list[Job]]:
-        """Finished jobs, in input order, a few at a time."""
-        with ExitStack() as stack:
-            placed = False
-            for window in self._windows(self._read_ahead(items)):
-                # A batch that is all in the cache never moves the weights.
-                if not placed and any(job.waiting for job in window):
-                    stack.enter_context(self.backbone.placed())
-                    placed = True
-                self._crop_on_device([job for job in window if job.waiting and job.crops is None])
-                self._encode([job for job in window if job.waiting])
-                for job in window:
-                    job.pixels = job.crops = None
-                yield window
+    position: int
+    item: Item
+    embeddings: tuple[Embedding, ...]
+    error: str = ""
 
-    def _read_ahead(self, items: Iterable[Item]) -> Iterator[Job]:
-        """Threads decode files, and hash tensors for an accelerator, while the backbone runs."""
-        queue: deque[Job | Future[Job]] = deque()
-        pool = ThreadPoolExecutor(_WORKERS, thread_name_prefix="dino-aesthetic")
-        ahead = 0
-        try:
-            for position, item in enumerate(items):
-                job, source = Job(position, item), item.source
-                if isinstance(source, Tensor):
-                    threaded = self.backbone.accelerated and source.is_cpu
-                else:
-                    # A PIL image is read at once: its owner may close it or seek in it next.
-                    threaded = not isinstance(source, Image.Image)
-                if threaded:
-                    ahead = max(2 * self.backbone.chunk, 2 * _WORKERS)
-                queue.append(pool.submit(self._read, job) if threaded else self._read(job))
-                if len(queue) > ahead:
-                    yield _finished(queue.popleft())
-            while queue:
-                yield _finished(queue.popleft())
-        finally:
-            pool.shutdown(cancel_futures=True)
+    @property
+    def name(self) -> str:
+        return self.item.name(self.position)
 
-    def _windows(self, jobs: Iterable[Job]) -> Iterator[list[Job]]:
-        window: list[Job] = []
-        waiting = 0
-        for job in jobs:
-            window.append(job)
-            waiting += job.waiting
-            if waiting >= self.backbone.chunk or len(window) >= _WINDOW:
-                yield window
-                window, waiting = [], 0
-        if window:
-            yield window
+    def checked(self) -> tuple[Embedding, ...]:
+        if self.error:
+            raise ImageError(f"{self.name}: {self.error}")
+        return self.embeddings
 
-    def _read(self, job: Job) -> Job:
-        source = job.item.source
-        try:
-            if isinstance(source, (Tensor, Image.Image)):
-                job.pixels = job.item.pixels()
-                if job.pixels.is_cpu:
-                    salt = f"{self.framing} {job.item.value_range}"
-                    if self._look_up(job, content_key(job.pixels, salt)):
-                        job.pixels = None
-                    # A PIL image's pixels are our own copy, which mustn't wait at full size.
-                    elif isinstance(source, Image.Image) or not self.backbone.accelerated:
-                        self._crop([job], job.pixels[None])
+    @property
+    def embedding(self) -> Embedding:
+        """The first reader's."""
+        return self.checked()[0]
+
+
+def embed(images: Images, reader: Reader, progress: Progress | None = None) -> Iterator[Embedded]:
+    """Each image, in input order."""
+    for window in embed_windows(images, [reader], progress):
+        yield from window
+
+
+def embed_windows(
+    images: Images, readers: Sequence[Reader], progress: Progress | None = None
+) -> Iterator[list[Embedded]]:
+    """The images in input order, a few at a time."""
+    done = 0
+    with closing(_prepared(items_of(images), readers)) as prepared, ExitStack() as on_device:
+        placed = None
+        for window in _windows(prepared, min(reader.backbone.chunk for reader in readers)):
+            made = []
+            for number, reader in enumerate(readers):
+                wanted = [each.by_reader[number] for each in window if not each.error]
+                unseen = {each.key: each for each in wanted if isinstance(each, Unseen)}
+                # A batch that is all in the cache never moves the weights. With several backbones,
+                # a host may have put this one aside for another.
+                if unseen and reader.backbone is not placed:
+                    on_device.close()
+                    on_device.enter_context(reader.backbone.placed())
+                    placed = reader.backbone
+                made.append(_encoded(list(unseen.values()), reader))
+            yield [
+                Embedded(position, each.item, _filled(each, made), each.error)
+                for position, each in enumerate(window, start=done)
+            ]
+            done += len(window)
+            if progress:
+                progress(len(window))
+
+
+def _prepared(items: Iterable[Item], readers: Sequence[Reader]) -> Generator[Prepared, None, None]:
+    """Takes each item before the next is asked for. Threads do the rest while the backbone runs."""
+    accelerated = is_accelerated(readers[0])
+    ahead = 2 * max(readers[0].backbone.chunk, _WORKERS)
+    queue: deque[tuple[Future[Prepared], int]] = deque()
+    pool = ThreadPoolExecutor(_WORKERS, thread_name_prefix="dino-aesthetic")
+
+    def finished(leaving: int) -> Iterator[Prepared]:
+        while len(queue) > leaving or (queue and sum(size for _, size in queue) > HELD_BYTES):
+            yield queue.popleft()[0].result()
+
+    try:
+        for group in _groups(items):
+            item = group[0]
+            if is_on_device(item):
+                ready = prepare_on_device(group, readers)
+            elif item.file is None and not accelerated:  # threads would take cores from the backbone
+                ready = [prepare_on_host(item, readers)]
             else:
-                before = _version(source)
-                if not self._look_up(job, content_key(source, self.framing)):
-                    fast = self.backbone.precision == "fast"
-                    pixels = job.item.pixels(3 * self.backbone.spec.size if fast else None)
-                    if _version(source) != before:
-                        raise ImageError("It changed while it was being read. Run this again.")
-                    self._crop([job], pixels[None])
-        except ImageError as error:
-            job.error = str(error)
-        return job
+                taken = _taken(item)
+                queue.append((pool.submit(prepare_on_host, taken, readers), _held(taken)))
+                ready = []
+            yield from finished(0 if ready else ahead)
+            yield from ready
+        yield from finished(0)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
-    def _look_up(self, job: Job, key: bytes) -> bool:
-        job.key = key
-        job.embedding = self.backbone.cache.get(key)
-        if self.store is not None:
-            if job.embedding is None:
-                job.embedding = self.store.get(self.backbone.identity, key)
-            else:
-                self.store.put(self.backbone.identity, [job.embedding])
-        return job.embedding is not None
 
-    def _crop(self, jobs: list[Job], batch: Tensor) -> None:
-        levels, states = to_bytes(batch, jobs[0].item.value_range)
-        crops = crops_of(levels, self.backbone.spec.size, self.framing)
-        # Hashing a whole image would bring it back from the accelerator; its crops are small.
-        on_host = None if all(job.key for job in jobs) else crops.cpu()
-        for index, job in enumerate(jobs):
-            job.pixels, job.crops, job.state = None, crops[index], states[index]
-            if on_host is not None and not job.key:
-                self._look_up(job, content_key(on_host[index], f"crops {job.state.name}"))
+def _taken(item: Item) -> Item:
+    """With pixels that can wait: its lender may overwrite them, and a PIL image is one thread's."""
+    if isinstance(item.source, Image.Image):
+        try:
+            return replace(item, source=item.pixels(), borrowed=True)
+        except ImageError:
+            return item  # it fails again, as its own error
+    return replace(item, source=item.pixels().clone()) if item.borrowed else item
 
-    def _crop_on_device(self, jobs: list[Job]) -> None:
-        def kind(job: Job) -> tuple[torch.Size, object]:
-            assert job.pixels is not None
-            return job.pixels.shape, (job.pixels.dtype, job.pixels.device, job.item.value_range)
 
-        for (shape, _), alike in groupby(jobs, kind):
-            chunk = max(1, _DEVICE_PIXELS // (shape[1] * shape[2]))
-            halving(self._crop_together, list(alike), chunk)
+def is_accelerated(reader: Reader) -> bool:
+    return reader.backbone.device.type != "cpu"
 
-    def _crop_together(self, jobs: list[Job]) -> None:
-        pixels = [job.pixels for job in jobs if job.pixels is not None]
-        if pixels[0].dtype in (torch.float64, torch.uint16) and pixels[0].is_cpu:
-            device = pixels[0].device  # MPS has no float64, and few kernels take uint16
+
+def is_on_device(item: Item) -> bool:
+    return isinstance(item.source, Tensor) and not item.source.is_cpu
+
+
+def _groups(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Runs of like tensors on an accelerator, which share its kernels; any other item alone."""
+    run: list[Item] = []
+    for item in items:
+        joins = is_on_device(item) and (not run or _kind(run[0]) == _kind(item))
+        if run and (not joins or len(run) * item.pixels()[0].numel() >= _DEVICE_PIXELS):
+            yield run
+            run = []
+        if is_on_device(item):
+            run.append(_taken(item))
         else:
-            device = self.backbone.device
-        try:
-            self._crop(jobs, torch.stack([image.to(device) for image in pixels]))
-        except ImageError as error:
-            if len(jobs) == 1:
-                jobs[0].error = str(error)
-            else:
-                halving(self._crop_together, jobs, 1)  # to find which of them is at fault
-
-    def _encode(self, jobs: list[Job]) -> None:
-        distinct = {job.key: job for job in jobs}
-        crops = [job.crops for job in distinct.values() if job.crops is not None]
-        if not crops:
-            return
-        features = self.backbone.encode(crops).split([len(views) for views in crops])
-        made = {
-            key: Embedding(key, views.numpy().copy(), job.state)
-            for (key, job), views in zip(distinct.items(), features, strict=True)
-        }
-        for embedding in made.values():
-            self.backbone.cache.put(embedding)
-        if self.store is not None:
-            self.store.put(self.backbone.identity, made.values())
-        for job in jobs:
-            job.embedding = made[job.key]
+            yield [item]
+    if run:
+        yield run
 
 
-def _finished(job: "Job | Future[Job]") -> Job:
-    return job if isinstance(job, Job) else job.result()
+def _kind(item: Item) -> object:
+    pixels = item.pixels()
+    return pixels.shape, pixels.dtype, pixels.device, item.value_range
 
 
-def _version(source: object) -> object:
-    """Changes when a file is rewritten, so that features aren't stored under stale content."""
-    if isinstance(source, Path) and os.path.exists(source):
-        status = source.stat()
-        return status.st_mtime_ns, status.st_size
-    return None
+def _held(item: Item) -> int:
+    """The bytes that would be freed if we let go of it. A list's images are the caller's."""
+    if isinstance(item.file, bytes):
+        return len(item.file)
+    if not item.borrowed:
+        return 0
+    source = item.source
+    return 4 * source.width * source.height if isinstance(source, Image.Image) else item.pixels().nbytes
+
+
+def _windows(prepared: Iterable[Prepared], chunk: int) -> Iterator[list[Prepared]]:
+    """Each has about a chunk of work for the backbone."""
+    window: list[Prepared] = []
+    unseen = held = 0
+    for each in prepared:
+        window.append(each)
+        unseen += any(isinstance(found, Unseen) for found in each.by_reader)
+        held += _held(each.item)
+        if unseen >= chunk or held >= HELD_BYTES or len(window) >= _WINDOW:
+            yield window
+            window, unseen, held = [], 0, 0
+    if window:
+        yield window
+
+
+def _encoded(unseen: list[Unseen], reader: Reader) -> dict[bytes, Embedding]:
+    if not unseen:
+        return {}
+    features = reader.backbone.encode([each.views for each in unseen])
+    stacks = features.split([len(each.views) for each in unseen])
+    made = [
+        Embedding(each.key, views.numpy().copy(), each.state)
+        for each, views in zip(unseen, stacks, strict=True)
+    ]
+    reader.remember(made)
+    return {each.key: each for each in made}
+
+
+def _filled(prepared: Prepared, made: list[dict[bytes, Embedding]]) -> tuple[Embedding, ...]:
+    return tuple(
+        new[each.key] if isinstance(each, Unseen) else each
+        for each, new in zip(prepared.by_reader, made, strict=False)
+    )

@@ -10,12 +10,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import xxhash
+from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from ..errors import StorageError
-from ..storage.database import STORE_APPLICATION, open_database
+from ..images.failures import State
+from ..storage.database import STORE_APPLICATION, advice, open_database
 from ..storage.files import PathLike
-from .cache import Embedding, State
+from .cache import Embedding
 
 STORE_VARIABLE = "DINO_AESTHETIC_STORE"
 _SCHEMA = (
@@ -24,6 +27,9 @@ _SCHEMA = (
         views INTEGER NOT NULL, features BLOB NOT NULL, UNIQUE (key, backbone))""",
 )
 _SPARE_BYTES = 1 << 30  # a cache must not take the last of a disk
+_PATIENCE = 10  # seconds for another's lock: many times any write of ours, and paid only once
+_CHECKED = " checked"  # ends the backbone of a row whose features end in a checksum
+_ZEROS = bytes(64)  # no backbone gives sixteen in a row
 
 
 class Store:
@@ -34,55 +40,88 @@ class Store:
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self._connection = open_database(self.path, "an embedding store", STORE_APPLICATION, _SCHEMA)
+        self._connection = open_database(
+            self.path, "an embedding store", STORE_APPLICATION, _SCHEMA, _PATIENCE
+        )
         weakref.finalize(self, self._connection.close)
         self._lock = threading.Lock()
-        self._writable = True
+        self._readable = self._writable = True
 
     def get(self, backbone: str, key: bytes) -> Embedding | None:
-        with self._lock:
-            try:
-                row = self._connection.execute(
-                    "SELECT state, views, features FROM embeddings WHERE key = ? AND backbone = ?",
-                    (key, backbone),
-                ).fetchone()
-            except sqlite3.Error as error:
-                self._give_up(str(error))
-                return None
-        if row is None:
+        """None if the row is missing or damaged."""
+        row = self._row(backbone + _CHECKED, key)
+        if row is None or row[2][-8:] != _checksum(key, row[0], row[1], row[2][:-8]):
             return None
-        views = np.frombuffer(row[2], "<f4").astype(np.float32).reshape(row[1], -1)
-        return Embedding(key, views, State(row[0]))
+        return Embedding(key, _views(row[2][:-8], row[1]), State(row[0]))
 
-    def put(self, backbone: str, embeddings: Iterable[Embedding]) -> None:
-        rows = [
-            (backbone, each.key, int(each.state), len(each.views), each.views.astype("<f4").tobytes())
-            for each in embeddings
-        ]
+    def released_views(self, backbone: str, key: bytes, size: int) -> NDArray[np.float32] | None:
+        """The features that release 0.1 stored, which have no checksum, if they look whole."""
+        row = self._row(backbone, key)
+        if row is None or len(row[2]) != 4 * size * row[1] or _ZEROS in row[2]:
+            return None
+        views = _views(row[2], row[1])
+        return views if np.isfinite(views).all() else None
+
+    def put(self, backbone: str, embeddings: Iterable[Embedding], instead_of: str | None = None) -> None:
+        """`instead_of` is the backbone of any rows that these make needless."""
+        rows = []
+        for each in embeddings:
+            data, state, count = each.views.astype("<f4").tobytes(), int(each.state), len(each.views)
+            rows.append(
+                (backbone + _CHECKED, each.key, state, count, data + _checksum(each.key, state, count, data))
+            )
         with self._lock:
-            if not self._writable:
+            if not self._writable or not rows:
                 return
             try:
                 if shutil.disk_usage(self.path.parent).free < _SPARE_BYTES:
                     raise OSError("less than 1 GB of its disk is free")
                 with self._connection:
                     self._connection.executemany(
-                        "INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?, ?, ?)", rows
+                        "DELETE FROM embeddings WHERE key = ? AND backbone = ?",
+                        [(row[1], instead_of) for row in rows],
+                    )
+                    self._connection.executemany(
+                        "INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?, ?, ?)", rows
                     )
             except (sqlite3.Error, OSError) as error:
-                self._give_up(str(error))
+                self._give_up(error)
 
-    def _give_up(self, reason: str) -> None:
+    def _row(self, backbone: str, key: bytes) -> tuple[int, int, bytes] | None:
+        with self._lock:
+            if not self._readable:
+                return None
+            try:
+                rows = self._connection.execute(
+                    "SELECT state, views, features FROM embeddings WHERE key = ? AND backbone = ?",
+                    (key, backbone),
+                ).fetchall()
+            except sqlite3.Error as error:
+                # Damage may lie in one row alone, but a lock would be waited for again.
+                self._readable = not isinstance(error, sqlite3.OperationalError)
+                self._give_up(error)
+                return None
+        return rows[0] if rows and isinstance(rows[0][2], bytes) else None
+
+    def _give_up(self, error: Exception) -> None:
         if self._writable:
             self._writable = False
             warnings.warn(
-                f"No more embeddings will be saved to {self.path} ({reason}). Scores are not "
-                "affected. Free some space, or delete that file if it is damaged.",
+                f"No more embeddings will be saved to {self.path} ({error}). Scores are not "
+                f"affected. {advice(error)}",
                 stacklevel=2,
             )
 
 
-def default_store() -> Store | None:
+def _checksum(key: bytes, state: int, views: int, data: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(key + f" {state} {views} ".encode() + data)
+
+
+def _views(data: bytes, count: int) -> NDArray[np.float32]:
+    return np.frombuffer(data, "<f4").astype(np.float32).reshape(count, -1)
+
+
+def _default_store() -> Store | None:
     """The one in the user's cache folder. Nobody asked for it, so its faults must not stop a run."""
     try:
         return Store(
@@ -91,3 +130,8 @@ def default_store() -> Store | None:
     except StorageError as error:
         warnings.warn(f"{error} Going on without it.", stacklevel=3)
         return None
+
+
+def open_store(choice: PathLike | bool) -> Store | None:
+    """This file, the default one (True), or none (False)."""
+    return _default_store() if choice is True else Store(choice) if choice else None

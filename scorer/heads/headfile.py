@@ -1,138 +1,122 @@
-"""Head files: ours (safetensors), and the published layout (a torch dict)."""
+"""Reads and writes head files: ours (safetensors), and the published layout."""
 
-import io
-import pickle
-from copy import deepcopy
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..backbones.layout import PARTS
+from ..backbones.families import backbone_of
+from ..backbones.layout import Layout
+from ..backbones.settings import plain_torch
+from ..backbones.spec import BackboneSpec
 from ..errors import InputError, ModelError
-from ..storage.files import PathLike, check_finite, read_tensors, reading, replacing, write_tensors
+from ..images.pixels import check_framing
+from ..storage.files import PathLike, check_target
+from ..storage.tensors import check_finite, read_tensors, reading, tensor_file, write_tensors
 from .calibration import Calibration
-from .models import MODELS, ModelSpec, spec_of
-from .modules import Head, PublishedHead, build_head
+from .head import Head
+from .modules import HeadModule, PublishedHead
+from .published import (
+    PUBLISHED_EXTENSIONS,
+    PUBLISHED_FILE,
+    backbone_in,
+    is_published,
+    read_content,
+    write_published,
+)
 
-PUBLISHED_EXTENSIONS = (".pt", ".pth")
 HEAD_EXTENSIONS = (".safetensors", *PUBLISHED_EXTENSIONS)
+# Format 1 left these numbers out of the file. They are what its heads mean, so they never change.
+_FORMAT_1_BUFFERS = {
+    "length_share": 0.05,
+    "length_limit": 3.0,
+    "penalty_shape": [0.9, 4.0, 2.5, 0.02],
+    "decay": 0.6,
+    "affinity_shape": [0.25, 1.2, 0.35, 2.0, -0.25],
+    "log_odds": 1.2,
+}
+_FORMAT_1_SETTINGS = {"taste": {"parts": [4, 6, 7, 9, 10, 12, 15, 16, 17]}}
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A head, with what it needs to be used: all that a head file holds."""
-
-    spec: ModelSpec
-    head: Head
-    calibration: Calibration | None = None
-    notes: dict[str, Any] = field(default_factory=dict)  # how it was made
-
-    def __post_init__(self) -> None:
-        # float64 keeps a score from depending on its row, so that equal images tie exactly.
-        object.__setattr__(self, "head", deepcopy(self.head).double().eval().requires_grad_(False))
-
-    def scores(self, features: Tensor) -> Tensor:
-        with torch.no_grad():
-            return torch.cat([self.head(part.double()) for part in features.split(256)])
-
-    def check_savable(self, path: PathLike) -> None:
-        check_head_name(path)
-        if Path(path).suffix.lower() in PUBLISHED_EXTENSIONS and not isinstance(self.head, PublishedHead):
-            raise InputError(
-                f"The published .pt layout can't hold a {self.head.kind} head. "
-                "Save it as .safetensors, or train with the published recipe."
-            )
-
-    def save(self, path: PathLike) -> None:
-        self.check_savable(path)
-        if Path(path).suffix.lower() in PUBLISHED_EXTENSIONS:
-            self._save_published(path)
-            return
-        tensors = {f"head.{name}": tensor for name, tensor in self._weights().items()}
-        if self.calibration is not None:
-            tensors["quantiles"] = self.calibration.quantiles
-        write_tensors(path, "head", self.spec, tensors, {"head": self.head.describe(), "notes": self.notes})
-
-    def _weights(self) -> dict[str, Tensor]:
-        return {name: tensor.float() for name, tensor in self.head.state_dict().items()}
-
-    def _save_published(self, path: PathLike) -> None:
-        content = {
-            "input_dim": self.spec.width,
-            "hidden_dim": self.head.settings["hidden"],
-            "dropout": self.head.settings["dropout"],
-            "state_dict": self._weights(),
-            "metrics": self.notes.get("metrics", {}),
-            "history": self.notes.get("history", []),
-            "backbone": self.spec.backbone,
-        }
-        if self.calibration is not None:
-            content["quantiles"] = self.calibration.quantiles
-        buffer = io.BytesIO()
-        torch.save(content, buffer)
-        with replacing(path) as file:
-            file.write(buffer.getvalue())
-
-
-def check_head_name(path: PathLike) -> None:
+def check_head_target(path: PathLike, head: Head | None = None) -> None:
+    """Refuses what `write_head` would. Call it before long work."""
     if Path(path).suffix.lower() not in HEAD_EXTENSIONS:
         raise InputError(f"A head file's name ends in .safetensors, which {path} doesn't. Rename it.")
+    if head is not None and is_published(path) and not isinstance(head.module, PublishedHead):
+        raise InputError(
+            f"The published .pt layout can't hold a {head.module.kind} head. "
+            "Save it as .safetensors, or train with the published recipe."
+        )
+    check_target(path, PUBLISHED_FILE if is_published(path) else tensor_file("head"))
 
 
-def read_model(path: Path) -> Model:
-    with reading(path, "head"), torch.inference_mode(False):
-        published = path.suffix.lower() in PUBLISHED_EXTENSIONS
-        spec, description, weights, quantiles, notes = (_read_published if published else _read_ours)(path)
-        head = build_head(description)
-        head.load_state_dict(weights, assign=True)
-        model = Model(spec, head, None if quantiles is None else Calibration(quantiles), notes)
-        try:
-            model.scores(torch.ones(1, PARTS * spec.width))
-        except RuntimeError as error:
+def write_head(head: Head, path: PathLike) -> None:
+    check_head_target(path, head)
+    weights = {name: tensor.float() for name, tensor in head.module.state_dict().items()}
+    if is_published(path):
+        write_published(head, weights, path)
+        return
+    tensors = {f"head.{name}": tensor for name, tensor in weights.items()}
+    if head.calibration is not None:
+        tensors["quantiles"] = head.calibration.quantiles
+    details = {"head": head.module.describe(), "notes": head.notes, "framing": head.framing}
+    write_tensors(path, "head", tensors, {**head.backbone.header(), **details})
+
+
+def read_head_file(
+    path: Path, kinds: Iterable[type[HeadModule]], expected: BackboneSpec | None = None
+) -> Head:
+    """`expected` is the backbone of the named model whose head this should be."""
+    with reading(path, "head"), plain_torch(), torch.inference_mode(False):
+        if is_published(path):
+            details = read_content(path)
+            backbone, weights = backbone_in(details, path, expected), dict(details["state_dict"])
+            check_finite(weights)
+            settings = {"hidden": details["hidden_dim"], "dropout": details["dropout"]}
+            description, quantiles = {"kind": "published", "settings": settings}, details.get("quantiles")
+        else:
+            tensors, details = read_tensors(path, "head")
+            backbone, description = backbone_of(details, path), details["head"]
+            quantiles = tensors.pop("quantiles", None)
+            weights = {name.removeprefix("head."): tensor for name, tensor in tensors.items()}
+        released = details.get("format") == 1
+        # On the meta device, a file's settings can't take memory, nor use up the host's random numbers.
+        with torch.device("meta"):
+            module = _build(description, backbone.layout, {kind.kind: kind for kind in kinds}, released)
+        _fill(module, weights, released, path, backbone)
+        calibration = None if quantiles is None else Calibration(quantiles)
+        framing = check_framing(details.get("framing", "center"))
+        head = Head(backbone, module, calibration, details.get("notes", {}), framing)
+        head.scores(torch.ones(1, backbone.layout.size))  # so that a fault shows now, with the file's name
+        return head
+
+
+def _build(
+    description: dict[str, Any], layout: Layout, kinds: dict[str, type[HeadModule]], released: bool
+) -> HeadModule:
+    """A module with no weights yet, from what `HeadModule.describe` gave."""
+    kind, settings = description["kind"], dict(description["settings"])
+    if kind not in kinds:
+        raise ModelError(f"This version has no head of kind {kind!r}. Update dino-aesthetic.")
+    if released:
+        del settings["width"]
+        settings.update(_FORMAT_1_SETTINGS.get(kind, {}))
+    if "generic" in settings:
+        settings["generic"] = _build(settings["generic"], layout, kinds, released)
+    return kinds[kind](layout, **settings)
+
+
+def _fill(
+    module: HeadModule, weights: dict[str, Tensor], released: bool, path: Path, backbone: BackboneSpec
+) -> None:
+    for name, wanted in module.state_dict().items():
+        if released and (last := name.rpartition(".")[2]) in _FORMAT_1_BUFFERS:
+            weights[name] = torch.tensor(_FORMAT_1_BUFFERS[last])
+        if name in weights and weights[name].shape != wanted.shape:
             raise ModelError(
-                f"{path} doesn't fit the {spec.width} features of its backbone, {spec.backbone}. "
+                f"{path} doesn't fit the {backbone.layout.width} features of its backbone, {backbone.name}. "
                 "Train it again."
-            ) from error
-        return model
-
-
-_Content = tuple[ModelSpec, dict[str, Any], dict[str, Tensor], Tensor | None, dict[str, Any]]
-
-
-def _read_ours(path: Path) -> _Content:
-    spec, tensors, details = read_tensors(path, "head")
-    quantiles = tensors.pop("quantiles", None)
-    weights = {name.removeprefix("head."): tensor for name, tensor in tensors.items()}
-    return spec, details["head"], weights, quantiles, details["notes"]
-
-
-def _read_published(path: Path) -> _Content:
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, EOFError) as error:
-        # torch's own message suggests turning the safe loader off.
-        raise ValueError("it is cut short, or holds more than plain weights") from error
-    if not isinstance(content, dict) or "state_dict" not in content:
-        raise ValueError("it has no state_dict")
-    width = content["input_dim"]
-    by_width = {spec.width: spec.backbone for spec in MODELS.values()}
-    if width not in by_width:
-        known = " and ".join(f"{name} gives {size}" for size, name in by_width.items())
-        raise ModelError(f"{path} reads {width} features, but {known}. Use a head made for one of those.")
-    spec = spec_of(content.get("backbone", by_width[width]), path)
-    settings = {
-        "width": width,
-        "hidden": content["hidden_dim"],
-        "dropout": content["dropout"],
-    }
-    check_finite(content["state_dict"])
-    return (
-        spec,
-        {"kind": "published", "settings": settings},
-        content["state_dict"],
-        content.get("quantiles"),
-        {},
-    )
+            )
+    module.load_state_dict(weights, assign=True)

@@ -1,26 +1,31 @@
 """Finds the image files under folders."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..errors import ImageError
-from .decode import EXTENSIONS
+from ..errors import UnreadImageWarning
+from .formats import PICTURE_EXTENSIONS, missing_decoder
 
 Problem = Callable[[Path, str], None]
 
 
-def _refuse(path: Path, reason: str) -> None:
-    raise ImageError(f"{path}: {reason}")
+def warn_unread(path: Path, reason: str) -> None:
+    warnings.warn(f"Passed over {path}. {reason}", UnreadImageWarning, stacklevel=2)
 
 
 def find_images(
-    paths: Iterable[str | os.PathLike[str]], inside: Path | None = None, problem: Problem = _refuse
+    paths: Iterable[str | os.PathLike[str]],
+    inside: Path | None = None,
+    problem: Problem = warn_unread,
+    other: Callable[[Path], object] = lambda _: None,
 ) -> Iterator[Path]:
     """Files as given, and folders' images in order of name, at any depth.
 
+    Pictures that can't be read go to `problem`, and files that are no pictures to `other`.
     Hidden files and folders are passed over, and links are followed without going round
-    in circles. With `inside`, links that lead out of that folder are passed over too.
+    in circles. With `inside`, a link that leads out of that folder is a problem.
     """
     visited: set[Path] = set()
     boundary = inside.resolve() if inside else None
@@ -38,13 +43,19 @@ def find_images(
             return
         for name in names:
             path = folder / name
-            if boundary and not Path(os.path.realpath(path)).is_relative_to(boundary):
-                continue
-            if os.path.isdir(path):
+            is_folder = os.path.isdir(path)
+            # A broken link is worth reporting; a pipe or device would never finish reading.
+            is_file = not is_folder and (os.path.isfile(path) or not os.path.exists(path))
+            if not is_folder and not (is_file and path.suffix.lower() in PICTURE_EXTENSIONS):
+                other(path)
+            elif boundary and not Path(os.path.realpath(path)).is_relative_to(boundary):
+                problem(path, f"It links to a place outside {inside}. Copy it in.")
+            elif is_folder:
                 if name != "__MACOSX":
                     yield from walk(path)
-            # A broken link is worth reporting; a pipe or device would never finish reading.
-            elif path.suffix.lower() in EXTENSIONS and (os.path.isfile(path) or not os.path.exists(path)):
+            elif reason := missing_decoder(path.suffix):
+                problem(path, reason)
+            else:
                 yield path
 
     for path in map(Path, paths):

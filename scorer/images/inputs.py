@@ -1,9 +1,9 @@
-"""Splits whatever a caller passes as `images` into single images, without copying any."""
+"""Splits whatever a caller passes as `images` into single images."""
 
-import io
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import ImageError
-from .decode import check_size, read_file, read_pil
+from .decode import check_size, opened, read_pil
 from .folders import find_images
 
 Images = Any  # one image, or any iterable of them
@@ -49,25 +49,37 @@ class Item:
     original: Any
     source: Path | EncodedImage | Image.Image | Tensor  # a tensor is (C, H, W)
     value_range: tuple[float, float] | None = None
+    layout: str | None = None  # of `original`, if that is an array
+    # It came from an iterator, whose next step may overwrite, close or drop it.
+    borrowed: bool = False
 
     def name(self, position: int) -> str:
         if isinstance(self.source, EncodedImage):
             return self.source.name
         return str(self.source) if isinstance(self.source, Path) else f"The image at position {position}"
 
+    @property
+    def file(self) -> Path | bytes | None:
+        """What there is to decode, unless it is pixels already."""
+        if isinstance(self.source, EncodedImage):
+            return self.source.data
+        return self.source if isinstance(self.source, Path) else None
+
     def pixels(self, at_least: int | None = None) -> Tensor:
         """(C, H, W), in the source's own number format."""
-        source = self.source
-        if isinstance(source, Tensor):
-            return source
-        if isinstance(source, Image.Image):
-            array = read_pil(source)
-        else:
-            array = read_file(source if isinstance(source, Path) else io.BytesIO(source.data), at_least)
-        return torch.from_numpy(array).permute(2, 0, 1)
+        if isinstance(self.source, Tensor):
+            return self.source
+        if isinstance(self.source, Image.Image):
+            return pixels_of(self.source)
+        with opened(self.source if isinstance(self.source, Path) else self.source.data, at_least) as image:
+            return pixels_of(image)
 
 
-def content_key(content: Path | EncodedImage | Tensor, salt: str = "") -> bytes:
+def pixels_of(image: Image.Image) -> Tensor:
+    return torch.from_numpy(read_pil(image)).permute(2, 0, 1)
+
+
+def content_key(content: Path | bytes | Tensor, salt: str = "") -> bytes:
     """A hash of a file's bytes, or of every value of a CPU tensor."""
     digest = xxhash.xxh3_128(salt.encode())
     if isinstance(content, Tensor):
@@ -75,8 +87,8 @@ def content_key(content: Path | EncodedImage | Tensor, salt: str = "") -> bytes:
         order = sorted(range(content.ndim), key=content.stride, reverse=True)
         digest.update(f"{content.dtype} {tuple(content.shape)} {order}".encode())
         digest.update(content.permute(order).contiguous().view(-1).view(torch.uint8).numpy().data)
-    elif isinstance(content, EncodedImage):
-        digest.update(content.data)
+    elif isinstance(content, bytes):
+        digest.update(content)
     else:
         try:
             with content.open("rb") as file:
@@ -104,13 +116,30 @@ def items_of(images: Images) -> Iterator[Item]:
     elif isinstance(images, ImageArray):
         yield from _array_items(images)
     elif isinstance(images, Iterable) and not isinstance(images, (bytes, bytearray, Mapping)):
+        lent = not isinstance(images, (list, tuple))
         for image in images:
-            yield from items_of(image)
+            for item in items_of(image):
+                yield replace(item, borrowed=True) if lent and item.file is None else item
     else:
         raise ImageError(
             f"Got a {type(images).__name__} where an image belongs. Pass paths, PIL images, "
             "arrays or tensors; for a pipeline's output, use rerank."
         )
+
+
+def known_count(images: Images) -> int:
+    """How many there are at least, without using up any iterator."""
+    if isinstance(images, (list, tuple)):
+        return sum(map(known_count, images))
+    if isinstance(images, (str, os.PathLike)):
+        return sum(1 for _ in find_images([images], problem=lambda *_: None))
+    if isinstance(images, ImageArray):
+        return known_count(images.data)
+    return (
+        len(images)
+        if is_batch(images)
+        else isinstance(images, (Image.Image, EncodedImage, Tensor, np.ndarray))
+    )
 
 
 def is_batch(images: Images) -> bool:
@@ -125,6 +154,12 @@ def _array_items(array: ImageArray) -> Iterator[Item]:
     if array.value_range is not None and not array.value_range[0] < array.value_range[1]:
         raise ImageError(f"value_range is (black, white), such as (-1, 1), not {array.value_range}.")
     layout = _layout(tuple(data.shape), array.layout)
+    if isinstance(data, Tensor) and data.requires_grad and torch.is_grad_enabled():
+        warnings.warn(
+            "These images require a gradient, but scores carry none, so they would add nothing to a "
+            "loss. Pass images.detach().",
+            stacklevel=2,
+        )
     for original in data if layout[0] == "B" else [data]:
         pixels = _as_tensor(original)
         if "C" not in layout:
@@ -135,7 +170,7 @@ def _array_items(array: ImageArray) -> Iterator[Item]:
             check_size(pixels.shape[2], pixels.shape[1])
         except ImageError as error:
             raise ImageError(f"An array of shape {tuple(data.shape)}: {error}") from None
-        yield Item(original, pixels, array.value_range)
+        yield Item(original, pixels, array.value_range, layout.removeprefix("B"))
 
 
 def _as_tensor(array: Any) -> Tensor:

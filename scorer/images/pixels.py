@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..embedding.cache import State
 from ..errors import ImageError, InputError
 
 FRAMINGS = ("center", "full")
 # How far a float image may stray outside 0..1, as after a sharp resize, and still be taken for one.
 _TOLERANCE = 0.25
+# Of one image, held as floats at once: what fits a CPU's cache, or makes few kernels elsewhere.
+_STRIP_PIXELS = {True: 1 << 18, False: 4 << 20}
 _HALF = 2**11
 # From version 13, Pillow shrinks a tall image's height first, which moves scores enough to follow it.
 _TALL_FIRST = int(PIL.__version__.split(".")[0]) >= 13
@@ -25,32 +26,28 @@ def check_framing(framing: str) -> str:
     return framing
 
 
-def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Tensor, list[State]]:
-    """(B, C, H, W) in any format as uint8 RGB over white, and each image's state."""
-    finite = [True] * len(batch)
-    if batch.dtype != torch.uint8 or value_range is not None or batch.shape[1] == 4:
-        low, high = value_range or _natural_range(batch.dtype)
-        values = (batch.float() - low if low else batch.float()) * (255 / (high - low))
-        extremes = torch.stack([values.amin((1, 2, 3)), values.amax((1, 2, 3))], dim=1).tolist()
-        finite = [math.isfinite(least) and math.isfinite(most) for least, most in extremes]
-        for (least, most), real in zip(extremes, finite, strict=True):
-            if real and value_range is None and max(-least, most - 255) > 255 * _TOLERANCE:
-                raise ImageError(
-                    f"Its values run from {least / 255:.3g} to {most / 255:.3g}, but floats are read "
-                    "as 0..1. State the range: ImageArray(array, value_range=(0, 255)) or (-1, 1)."
-                )
-        if not all(finite):
-            values.nan_to_num_(0.0)
-        values.clamp_(0, 255)
+def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Tensor, list[bool]]:
+    """(B, C, H, W) in any format as uint8 RGB over white, and whether each image is finite."""
+    if batch.dtype == torch.uint8 and value_range is None and batch.shape[1] != 4:
+        return batch.expand(-1, 3, -1, -1), [True] * len(batch)
+    low, high = value_range or _natural_range(batch.dtype)
+    strips, extremes = [], []
+    for strip in batch.split(max(1, _STRIP_PIXELS[batch.is_cpu] // batch.shape[3]), dim=2):
+        values = (strip.float() - low if low else strip.float()) * (255 / (high - low))
+        extremes += [values.amin((1, 2, 3)), values.amax((1, 2, 3))]
+        values.nan_to_num_(0.0).clamp_(0, 255)
         if values.shape[1] == 4:
             values = (values[:, :3] - 255).mul_(values[:, 3:] / 255).add_(255)
-        batch = values.round_().to(torch.uint8)
-    lit = batch.amax((1, 2, 3)).tolist()
-    states = [
-        State.NOT_FINITE if not real else State.OK if brightest else State.BLACK
-        for real, brightest in zip(finite, lit, strict=True)
-    ]
-    return batch.expand(-1, 3, -1, -1), states
+        strips.append(values.round_().to(torch.uint8))
+    finite = []
+    for found in torch.stack(extremes, dim=1).tolist():
+        finite.append(all(map(math.isfinite, found)))
+        if finite[-1] and value_range is None and max(-min(found), max(found) - 255) > 255 * _TOLERANCE:
+            raise ImageError(
+                f"Its values run from {min(found) / 255:.3g} to {max(found) / 255:.3g}, but floats are read "
+                "as 0..1. State the range: ImageArray(array, value_range=(0, 255)) or (-1, 1)."
+            )
+    return (torch.cat(strips, dim=2) if len(strips) > 1 else strips[0]).expand(-1, 3, -1, -1), finite
 
 
 def _natural_range(dtype: torch.dtype) -> tuple[float, float]:
@@ -63,47 +60,46 @@ def _natural_range(dtype: torch.dtype) -> tuple[float, float]:
     )
 
 
-def crops_of(batch: Tensor, size: int, framing: str) -> Tensor:
+def crops_of(batch: Tensor, size: int, framing: str, kernel: str = "bicubic") -> Tensor:
     """uint8 (B, 3, H, W) as (B, crops, 3, size, size), rounding sizes as torchvision does."""
     height, width = batch.shape[2:]
     length = int(size * max(height, width) / min(height, width))
     axis = 2 if height > width else 3
-    resized = resize(batch, *((length, size) if axis == 2 else (size, length)))
+    resized = resize(batch, *((length, size) if axis == 2 else (size, length)), kernel)
     count = math.ceil(length / size) if framing == "full" else 1
     spare = length - size
     starts = [round(spare / 2)] if count == 1 else [round(spare * i / (count - 1)) for i in range(count)]
     return torch.stack([resized.narrow(axis, start, size) for start in starts], dim=1)
 
 
-def resize(batch: Tensor, height: int, width: int) -> Tensor:
-    """Antialiased bicubic on uint8. Like Pillow, it rounds between the two passes."""
+def resize(batch: Tensor, height: int, width: int, kernel: str = "bicubic") -> Tensor:
+    """Antialiased, "bicubic" or "bilinear", on uint8. Like Pillow, it rounds between the two passes."""
     rows, columns = batch.shape[2:]
     if (rows, columns) == (height, width):
         return batch
     if _TALL_FIRST and columns != width and rows - height > max(0, 2 * (columns - width)):
-        return resize(resize(batch, height, columns), height, width)
+        return resize(resize(batch, height, columns, kernel), height, width, kernel)
     # torch's kernel is much quicker on a CPU, but its coarser weights show when enlarging.
     # A panorama's matrix would be larger than the panorama.
     if (batch.is_cpu and rows >= height) or max(rows, columns) * max(height, width) > 1 << 22:
-        return F.interpolate(batch.cpu(), (height, width), mode="bicubic", antialias=True)
-    return resize_by_matrices(batch, height, width)
+        return F.interpolate(batch.cpu(), (height, width), mode=kernel, antialias=True)
+    return resize_by_matrices(batch, height, width, kernel)
 
 
-def resize_by_matrices(batch: Tensor, height: int, width: int) -> Tensor:
+def resize_by_matrices(batch: Tensor, height: int, width: int, kernel: str = "bicubic") -> Tensor:
     """Width, then height, on any device, and equal to Pillow's passes bit for bit."""
-    with torch.autocast(batch.device.type, enabled=False):
-        values = batch.to(torch.float32, memory_format=torch.contiguous_format)
-        for target in (width, height):
-            if values.shape[3] != target:
-                high, low = (values @ _filter(values.shape[3], target, batch.device)).chunk(2, dim=3)
-                values = (low / _HALF).floor_().add_(high).add_(_HALF / 2).div_(_HALF).floor_().clamp_(0, 255)
-            values = values.transpose(2, 3).contiguous()
-        return values.to(torch.uint8)
+    values = batch.to(torch.float32, memory_format=torch.contiguous_format)
+    for target in (width, height):
+        if values.shape[3] != target:
+            high, low = (values @ _filter(values.shape[3], target, kernel, batch.device)).chunk(2, dim=3)
+            values = (low / _HALF).floor_().add_(high).add_(_HALF / 2).div_(_HALF).floor_().clamp_(0, 255)
+        values = values.transpose(2, 3).contiguous()
+    return values.to(torch.uint8)
 
 
 @lru_cache(maxsize=8)
-def _filter(source: int, target: int, device: torch.device) -> Tensor:
-    """(source, 2 * target) weights of the cubic with a = -0.5, widened when shrinking.
+def _filter(source: int, target: int, kernel: str, device: torch.device) -> Tensor:
+    """(source, 2 * target) weights of the triangle, or of the cubic with a = -0.5, widened when shrinking.
 
     Pillow rounds them to 22 bits. As two halves of 11, every sum is a whole number that
     float32 holds exactly, even if the host has turned TF32 on.
@@ -111,7 +107,10 @@ def _filter(source: int, target: int, device: torch.device) -> Tensor:
     scale = source / target
     centres = (torch.arange(target, dtype=torch.float64) + 0.5) * scale
     x = (torch.arange(source)[:, None] + 0.5 - centres).abs() / max(scale, 1)
-    weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
+    if kernel == "bilinear":
+        weights = (1 - x).clamp(min=0)
+    else:
+        weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
     whole = (weights.abs() / weights.sum(dim=0) * _HALF**2 + 0.5).floor() * weights.sign()
     high = (whole / _HALF).round()
     return torch.cat([high, whole - high * _HALF], dim=1).float().to(device)

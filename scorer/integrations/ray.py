@@ -2,23 +2,25 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..extras import require
-from ..heads.headfile import Model
-from ..images.decode import EXTENSIONS
+from ..heads.head import Head
 from ..images.folders import find_images
+from ..images.formats import PICTURE_EXTENSIONS, missing_decoder
 from ..images.inputs import EncodedImage
 from ..scorer import Scorer
+from ..scoring.judging import judged
 from ..selection.policy import check_count
 from ..storage.files import PathLike
 
 
 class _Worker:
-    def __init__(self, model: Model, precision: str, framing: str, filesystem: Any, gpu: bool) -> None:
+    def __init__(self, head: Head, precision: str, weights: Path | None, filesystem: Any, gpu: bool) -> None:
         self._filesystem = filesystem
-        self._scorer = Scorer.of(model, None if gpu else "cpu", precision).with_framing(framing)
+        self._scorer = Scorer.of(head, None if gpu else "cpu", precision, weights=weights)
 
     def __call__(self, batch: Any) -> Any:
         import pyarrow
@@ -35,11 +37,13 @@ class _Worker:
                 except OSError as error:
                     rows[path]["problem"] = f"It can't be opened ({error}). Check the path."
 
-        for job, verdict in self._scorer.attempt(files()):
-            row = rows[job.item.original.name]
-            row["problem"] = verdict.problem if verdict else job.error
-            if verdict:
-                row.update(score=verdict.score, percentile=verdict.percentile)
+        def unreadable(image: Any, reason: str) -> None:
+            rows[image.name]["problem"] = missing_decoder(Path(image.name).suffix) or reason
+
+        for each, verdict in judged(self._scorer.formula, files(), unreadable=unreadable):
+            rows[each.name].update(
+                score=verdict.score, percentile=verdict.percentile, problem=verdict.problem
+            )
         schema = pyarrow.schema(
             {"path": "string", "score": "float32", "percentile": "float32", "problem": "string"}
         )
@@ -84,9 +88,9 @@ def score_to_parquet(
     scored = data.from_arrow(blocks).map_batches(
         _Worker,
         fn_constructor_args=(
-            scorer.model,
+            scorer.head,
             scorer.backbone.precision,
-            scorer.framing,
+            _weights_folder(scorer),
             sources[0][0],
             gpus_per_worker > 0,
         ),
@@ -98,6 +102,14 @@ def score_to_parquet(
     )
     # The workers may hold every CPU, and writing takes next to none.
     scored.write_parquet(folder, filesystem=target, ray_remote_args={"num_cpus": 0})
+
+
+def _weights_folder(scorer: Scorer) -> Path | None:
+    """The folder that the scorer's backbone came from, if it was not the hub's."""
+    name = scorer.head.backbone.weights.local_name
+    return next(
+        (folder.resolve() for folder in scorer.backbone.runtime.folders if (folder / name).is_file()), None
+    )
 
 
 def _resolve(path: PathLike) -> tuple[Any, str]:
@@ -118,12 +130,15 @@ def _images(filesystem: Any, path: str) -> list[str]:
     if kind == fs.FileType.File:
         return [path]
     if filesystem.type_name == "local":
-        return [found.as_posix() for found in find_images([path])]
+        # One that can't be read here still gets its row, with the reason.
+        unread: list[Path] = []
+        found = list(find_images([path], problem=lambda file, _: unread.append(file)))
+        return [file.as_posix() for file in found + unread]
     entries = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
     return sorted(
         entry.path
         for entry in entries
         if entry.is_file
-        and f".{entry.extension.lower()}" in EXTENSIONS
+        and f".{entry.extension.lower()}" in PICTURE_EXTENSIONS
         and "/." not in entry.path[len(path) - 1 :]
     )

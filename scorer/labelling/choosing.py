@@ -5,35 +5,34 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ..backbones.layout import PARTS
-from ..taste.kernel import Kernel, likeness
+from ..backbones.layout import Layout
+from ..taste.kernel import Kernel, similarity
+from ..taste.labels import BOTH, OUTCOMES
 from ..taste.picks import Kind, Pick, Picks
 from ..taste.posterior import NOISE, QUIRK, SLOPE, SLOPE_VARIANCE, Posterior, score_scale
 
 Choice = tuple[int, int, str]  # left image, right image, label
-LABELS = ("left", "right", "both_good", "both_bad", "skip")
-_CANDIDATES = 500
-_CLOSENESS = 10.0  # how strongly close calls are preferred
+_CANDIDATES = 500  # images weighed for each pair; the cost is cubic in them
+_CLOSENESS = 10.0  # how strongly close calls are preferred; tuned on raters whom the benchmark doesn't report
 
 
 def picks_of(choices: Iterable[Choice]) -> list[Pick]:
     picks: list[Pick] = []
     for left, right, label in choices:
-        if label in ("left", "right"):
-            picks.append((Kind.PAIR, left, right, 1.0 if label == "left" else -1.0))
-        elif label in ("both_good", "both_bad"):
-            picks += [
-                (Kind.LIKE, image, image, 1.0 if label == "both_good" else -1.0) for image in (left, right)
-            ]
+        outcome = OUTCOMES[label]
+        if label in BOTH:
+            picks += [(Kind.LIKE, image, image, BOTH[label]) for image in (left, right)]
+        elif outcome is not None:
+            picks.append((Kind.PAIR, left, right, 2 * outcome - 1))
     return picks
 
 
 class Chooser:
     """Picks the pair that would most reduce what is unknown of the person's view of all the images."""
 
-    def __init__(self, features: Tensor, generic: Tensor) -> None:
-        self._features = features
-        self._points = Kernel(features.shape[1] // PARTS).fit(features).points(features)
+    def __init__(self, layout: Layout, features: Tensor, generic: Tensor) -> None:
+        self._layout, self._features = layout, features
+        self._points = Kernel(layout).fit(features).points(features)
         centre, spread = score_scale(generic, None)
         self._generic = (generic.double() - centre) / spread
 
@@ -72,14 +71,14 @@ class Chooser:
     def _belief(self, choices: Sequence[Choice], pool: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean and covariance of the opinion of the pool, and what its quirks add to that."""
         points, generic = self._points[pool], self._generic[pool]
-        prior = likeness(points, points).double() + SLOPE_VARIANCE * generic[:, None] * generic
+        prior = similarity(points, points).double() + SLOPE_VARIANCE * generic[:, None] * generic
         quirks = QUIRK * torch.eye(len(pool), dtype=torch.float64)
-        picks = Picks(self._features, {pick[:3]: pick[3] for pick in picks_of(choices)})
+        picks = Picks(self._layout, self._features, {pick[:3]: pick[3] for pick in picks_of(choices)})
         if not picks:
             return SLOPE * generic, prior, quirks
         seen = picks.images()
         posterior = Posterior(picks.compact(), self._points[seen], self._generic[seen])
-        between = likeness(self._points[seen], points)
+        between = similarity(self._points[seen], points)
         smooth = posterior.explained(between, generic)
         whole = posterior.explained(between + QUIRK * (torch.tensor(seen)[:, None] == pool), generic)
         covariance = prior - smooth.T @ whole

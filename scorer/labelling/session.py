@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,17 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
+from ..embedding.stages import Progress, embed
 from ..errors import InputError, StorageError
 from ..images.folders import Problem, find_images
-from ..scorer import Progress, Scorer
-from ..storage.database import PICKS_APPLICATION, open_database
+from ..images.inputs import content_key
+from ..scorer import Scorer
+from ..storage.database import PICKS_APPLICATION, advice, open_database
+from ..taste.labels import OUTCOMES
 from ..taste.learning import Fitted, taste_of
-from ..taste.picks import Pick, Picks
+from ..taste.picks import Picks
 from ..taste.taste import Taste
-from .choosing import LABELS, Choice, Chooser, picks_of
+from .choosing import Choice, Chooser, picks_of
 
 MAX_IMAGES = 20_000
 _FAVOURITES = 8
@@ -53,9 +56,11 @@ class Session:
     ) -> None:
         self.scorer, self.folder, self.taste_path = scorer, folder.resolve(), taste
         self._database, self._id, self._lock = database.resolve(), uuid.uuid4().hex, threading.Lock()
-        # Picks that came from elsewhere are kept; those of this database are made from it again.
-        earlier = Taste.load(taste) if taste.exists() else Taste.empty(scorer.model.spec)
-        earlier.check_backbone(scorer.model.spec)
+        self._head = scorer.head
+        if taste.resolve() == self._database:
+            raise InputError(f"{taste} can't hold both the taste and the choices. Give each its own name.")
+        self._taste = Taste.stored(taste) or Taste.empty(self._head.backbone)
+        self._taste.check_backbone(self._head.backbone)
         self._connection = open_database(database, "a database of picks", PICKS_APPLICATION, _SCHEMA)
         self._claim = FileLock(f"{database}.lock", timeout=0, thread_local=False)
         try:
@@ -65,10 +70,13 @@ class Session:
                 f"{database} is open in another labelling run. Close that one first."
             ) from error
         self._read_images(problem, progress)
-        self._generic = scorer.model.scores(self._features)
-        self._chooser = Chooser(self._features, self._generic)
-        self._earlier = earlier.picks.without(*self._evidence(self._choices))
-        self._learn(None)
+        self._generic = self._head.scores(self._features)
+        self._chooser = Chooser(self._head.backbone.layout, self._features, self._generic)
+        # The picks of this database, and those from elsewhere that they hide until an undo.
+        self._own, self._hidden = self._picks(self._choices), Picks.none(self._head.backbone.layout)
+        if self._own:
+            self._save(self._choices)
+        self._show(None)
 
     def state(self) -> dict[str, Any]:
         with self._lock:
@@ -76,25 +84,14 @@ class Session:
 
     def choose(self, turn: str, label: str) -> None:
         """A `turn` that is not the current one is a second press or another tab, and is dropped."""
-        if label not in LABELS:
-            raise InputError(f"Unknown label {label!r}. Use one of: {', '.join(LABELS)}.")
+        if label not in OUTCOMES:
+            raise InputError(f"Unknown label {label!r}. Use one of: {', '.join(OUTCOMES)}.")
         with self._lock:
             if turn != self._state["turn"] or self._pair is None:
                 return
             choices = [*self._choices, (*self._pair, label)]
-            picks = self._picks(choices)  # past the limit of picks, this refuses before anything is written
-            with self._writing():
-                names = [self._name(image) for image in self._pair]
-                cursor = self._connection.execute(
-                    "INSERT INTO comparisons (image_a, image_b, key_a, key_b) VALUES (?, ?, ?, ?)",
-                    (*names, *(self._keys[image] for image in self._pair)),
-                )
-                self._connection.execute(
-                    "INSERT INTO decisions VALUES (?, ?, ?)", (cursor.lastrowid, self._id, label)
-                )
-                self._keep_features(self._pair)
-            self._choices, self._rows = choices, [*self._rows, cursor.lastrowid]
-            self._learn(None, picks)
+            self._save(choices, first=lambda: self._insert(choices[-1]))
+            self._show(None)
 
     def undo(self, turn: str) -> None:
         with self._lock:
@@ -102,12 +99,12 @@ class Session:
                 return
             left, right, _ = self._choices[-1]
             # The taste file goes first. If a kill follows, the database still has the choice to restore.
-            taste_of(self.scorer, self._picks(self._choices[:-1])).save(self.taste_path)
+            self._save(self._choices[:-1])
             with self._writing():
                 self._connection.execute("DELETE FROM decisions WHERE comparison_id = ?", (self._rows[-1],))
                 self._connection.execute("DELETE FROM comparisons WHERE id = ?", (self._rows[-1],))
             self._choices, self._rows = self._choices[:-1], self._rows[:-1]
-            self._learn((left, right) if max(left, right) < len(self.paths) else None)
+            self._show((left, right) if max(left, right) < len(self.paths) else None)
 
     def close(self) -> None:
         with self._lock:
@@ -122,22 +119,21 @@ class Session:
             )
         self.paths: list[Path] = []
         rows: dict[bytes, Any] = {}
-        for job in self.scorer.with_framing("center").embed(found, progress):
-            if job.embedding is None or job.embedding.state:
-                problem(
-                    found[job.position],
-                    job.error or f"It is a failed image ({job.result().state.problem}).",
-                )
-            elif job.key not in rows:
-                self.paths.append(found[job.position])
-                rows[job.key] = job.embedding.views[0]
+        for each in embed(found, self.scorer.formula.readers[0], progress):
+            path = found[each.position]
+            if each.error or each.embedding.state:
+                problem(path, each.error or f"It is a failed image ({each.embedding.state.problem}).")
+            # The database's keys are always these, whatever the framing.
+            elif (key := content_key(path, "center")) not in rows:
+                self.paths.append(path)
+                rows[key] = each.embedding.views.mean(axis=0)
         if len(self.paths) < 2:
             raise InputError(f"{self.folder} needs at least two different, readable images. Add some.")
         kept = self._connection.execute(
-            "SELECT key, features FROM features WHERE backbone = ?", (self.scorer.model.spec.backbone,)
+            "SELECT key, features FROM features WHERE backbone = ?", (self._head.backbone.name,)
         )
         for key, features in kept:
-            rows.setdefault(key, np.frombuffer(features, "<f4"))
+            rows[key] = np.frombuffer(features, "<f4")  # as the taste file knows that image
         self._keys, self._features = list(rows), torch.from_numpy(np.stack(list(rows.values())))
         place = {key: row for row, key in enumerate(rows)}
         stored = self._connection.execute(
@@ -150,7 +146,7 @@ class Session:
         self._choices = [row[1:] for row in usable]
 
     def _keep_features(self, images: tuple[int, int]) -> None:
-        backbone = self.scorer.model.spec.backbone
+        backbone = self._head.backbone.name
         rows = [
             (self._keys[image], backbone, self._features[image].numpy().astype("<f4").tobytes())
             for image in images
@@ -163,22 +159,48 @@ class Session:
         return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
 
     def _picks(self, choices: list[Choice]) -> Picks:
-        return self._earlier.extended(*self._evidence(choices))
-
-    def _evidence(self, choices: list[Choice]) -> tuple[torch.Tensor, list[Pick]]:
         seen = sorted({image for left, right, _ in choices for image in (left, right)})
         row = {image: place for place, image in enumerate(seen)}
-        return self._features[seen], picks_of(
-            (row[left], row[right], label) for left, right, label in choices
-        )
+        picks = picks_of((row[left], row[right], label) for left, right, label in choices)
+        return Picks.none(self._head.backbone.layout).extended(self._features[seen], picks, recorded=True)
 
-    def _learn(self, pair: tuple[int, int] | None, picks: Picks | None = None) -> None:
-        picks = self._picks(self._choices) if picks is None else picks
-        taste = taste_of(self.scorer, picks)
+    def _save(self, choices: list[Choice], first: Callable[[], None] = lambda: None) -> None:
+        """Puts these choices into the taste file as it is now, since others may be adding to it too."""
+        own, hidden = self._picks(choices), self._hidden
+
+        def change(stored: Taste | None) -> Taste:
+            nonlocal hidden
+            others = self._hidden
+            if stored is not None:
+                stored.check_backbone(self._head.backbone)
+                others = others.merged(stored.picks.beyond(self._own))
+            picks = others.merged(own)  # past the limit of picks, this refuses before anything is written
+            hidden = others.only(others.seen_in(own))
+            first()
+            return taste_of(self._head, picks)
+
+        self._taste = Taste.update(self.taste_path, change)
+        self._own, self._hidden = own, hidden
+
+    def _insert(self, choice: Choice) -> None:
+        pair, label = choice[:2], choice[2]
+        with self._writing():
+            cursor = self._connection.execute(
+                "INSERT INTO comparisons (image_a, image_b, key_a, key_b) VALUES (?, ?, ?, ?)",
+                (*map(self._name, pair), *(self._keys[image] for image in pair)),
+            )
+            self._connection.execute(
+                "INSERT INTO decisions VALUES (?, ?, ?)", (cursor.lastrowid, self._id, label)
+            )
+            self._keep_features(pair)
+        self._choices, self._rows = [*self._choices, choice], [*self._rows, cursor.lastrowid]
+
+    def _show(self, pair: tuple[int, int] | None) -> None:
+        picks = self._taste.picks
         shown = len(self.paths)
         opinion = self._generic[:shown]
         if picks:
-            opinion = Fitted.over(picks, self.scorer.model).opinion(self._features[:shown], opinion)
+            opinion = Fitted.over(picks, self._head).opinion(self._features[:shown], opinion)
         self._pair = pair or self._chooser.next_pair(self._choices, range(shown))
         self._state = {
             "turn": uuid.uuid4().hex,
@@ -188,11 +210,9 @@ class Session:
             "favourites": [
                 self._describe(image) for image in opinion.argsort(descending=True)[:_FAVOURITES].tolist()
             ],
-            "report": str(taste.report) if picks else "",
+            "report": str(self._taste.report) if picks else "",
             "taste": str(self.taste_path),
         }
-        if picks:
-            taste.save(self.taste_path)
 
     def _describe(self, image: int) -> dict[str, Any]:
         return {"id": image, "name": self.paths[image].relative_to(self.folder).as_posix()}
@@ -205,5 +225,5 @@ class Session:
         except sqlite3.Error as error:
             raise StorageError(
                 f"That could not be saved to {self._database} ({error}). Earlier choices are safe. "
-                "Free some space, and try again."
+                + advice(error)
             ) from error

@@ -1,4 +1,4 @@
-"""Puts scored images in order. Every interface selects through this file."""
+"""The one policy for order, `keep` and the minimums."""
 
 import math
 from collections.abc import Sequence
@@ -6,23 +6,14 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..embedding.cache import State
 from ..errors import InputError
+from .verdict import Verdict
 
-_DIVERSITY_STEPS = 100_000_000  # images times picks
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """All that selection needs to know of one image."""
-
-    score: float
-    percentile: float | None = None
-    problem: str = State.OK.problem  # why it is a failed generation, if it is
-    likeness: NDArray[np.float32] | None = None  # a unit vector; near-copies lie close
-    sharpness: float = 1.0  # turns the score into a Bradley-Terry one
+# When fewer than `keep` images pass, the result has: those that do, even if none; the same, but
+# at least the best; or the best `keep` all the same.
+IF_TOO_FEW = ("skip", "best", "fill")
+_DIVERSITY_STEPS = 100_000_000  # images times picks: about a minute
 
 
 @dataclass(frozen=True)
@@ -31,8 +22,11 @@ class Selection:
     diversity: float = 0.0
     min_score: float | None = None
     min_percentile: float | None = None
+    if_too_few: str = "skip"
 
     def __post_init__(self) -> None:
+        if self.if_too_few not in IF_TOO_FEW:
+            raise InputError(f"if_too_few is one of {', '.join(IF_TOO_FEW)}, not {self.if_too_few!r}.")
         if self.keep is not None:
             check_count("keep", self.keep)
         if not 0 <= self.diversity <= 1:
@@ -41,6 +35,19 @@ class Selection:
             raise InputError(f"min_percentile runs from 0 to 100, not {self.min_percentile}.")
         if self.min_score is not None and math.isnan(self.min_score):
             raise InputError("min_score is NaN. Give a number, or leave it out.")
+
+    @classmethod
+    def for_ranking(
+        cls,
+        keep: int | None,
+        diversity: float,
+        min_score: float | None,
+        min_percentile: float | None,
+        if_too_few: str | None,
+    ) -> "Selection":
+        """By default a minimum filters; without one, a ranking only sorts, and has failed images last."""
+        usual = "fill" if min_score is None and min_percentile is None else "skip"
+        return cls(keep, diversity, min_score, min_percentile, if_too_few or usual)
 
     @property
     def has_minimum(self) -> bool:
@@ -53,6 +60,26 @@ class Selection:
             and (self.min_percentile is None or (verdict.percentile or 0.0) >= self.min_percentile)
         )
 
+    def wanted(self, total: int) -> int:
+        return min(self.keep or total, total)
+
+    def kept(self, passing: int, total: int) -> int:
+        """How many to keep, from the top of `order`."""
+        least = {"skip": 0, "best": 1, "fill": total}[self.if_too_few]
+        return min(max(passing, least), self.wanted(total))
+
+    def reached(self, passing: int, total: int) -> bool:
+        """Whether enough met the minimum: `keep`, or all if there are fewer, or one if it isn't set."""
+        return not self.has_minimum or passing >= min(self.keep or 1, total)
+
+    def check_size(self, total: int) -> None:
+        """Call it before the images are scored."""
+        if self.diversity and self.wanted(total) * total > _DIVERSITY_STEPS:
+            raise InputError(
+                f"Diversity can choose at most {_DIVERSITY_STEPS // total} of {total} "
+                "images. Lower keep, or set diversity to 0."
+            )
+
     def order(self, verdicts: Sequence[Verdict]) -> list[int]:
         """Every position: those that pass, the other real images, then failed ones."""
         real = [index for index, verdict in enumerate(verdicts) if not verdict.problem]
@@ -64,15 +91,11 @@ class Selection:
 
     def _vary(self, ranked: list[int], verdicts: Sequence[Verdict]) -> list[int]:
         """After the best, each pick weighs its score against its distance from those before."""
-        picks = min(self.keep or len(ranked), len(ranked))
+        picks = self.wanted(len(ranked))
         if not self.diversity or picks < 2:
             return ranked
-        if picks * len(ranked) > _DIVERSITY_STEPS:
-            raise InputError(
-                f"Diversity can choose at most {_DIVERSITY_STEPS // len(ranked)} of {len(ranked)} "
-                "images. Lower keep, or set diversity to 0."
-            )
-        vectors = np.array([verdicts[index].likeness for index in ranked])
+        self.check_size(len(ranked))
+        vectors = np.array([verdicts[index].subject for index in ranked])
         scores = np.array([verdicts[index].score for index in ranked])
         # Both terms are scaled to this batch, so that the setting means the same for any head.
         merit = (1 - self.diversity) * (scores - scores[-1]) / (scores[0] - scores[-1] or 1)
@@ -85,17 +108,6 @@ class Selection:
             chosen.append(int(np.argmax(merit + self.diversity * nearest.round(5) / reach)))
         rest = sorted(set(range(len(ranked))) - set(chosen))
         return [ranked[place] for place in chosen + rest]
-
-
-def chances(verdicts: Sequence[Verdict]) -> list[float]:
-    """Each image's chance of being picked from among these: the softmax of the scores."""
-    top = max((verdict.score for verdict in verdicts if not verdict.problem), default=0.0)
-    weights = [
-        0.0 if verdict.problem else math.exp((verdict.score - top) * verdict.sharpness)
-        for verdict in verdicts
-    ]
-    total = sum(weights) or 1.0
-    return [weight / total for weight in weights]
 
 
 def check_count(name: str, value: object) -> None:

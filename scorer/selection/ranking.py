@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from .policy import Selection, Verdict, chances
+from .policy import Selection
+from .verdict import Verdict, chances
 
 
 @dataclass(frozen=True)
@@ -37,30 +38,34 @@ class Ranking:
     interrupted: bool = False  # Ctrl-C ended the search
 
     @classmethod
-    def of(cls, images: Sequence[Any], verdicts: Sequence[Verdict], selection: Selection) -> "Ranking":
+    def of(
+        cls,
+        images: Sequence[Any],
+        verdicts: Sequence[Verdict],
+        selection: Selection,
+        seeds: Sequence[int] | None = None,
+        flags: Sequence[bool | None] | None = None,
+    ) -> "Ranking":
         """Every image, in the selection's order."""
-        shares = chances(verdicts)
+        shares, passed = chances(verdicts), [selection.passes(verdict) for verdict in verdicts]
         entries = (
-            Entry(images[index], index, verdicts[index], shares[index], selection.passes(verdicts[index]))
+            Entry(
+                images[index],
+                index,
+                verdicts[index],
+                shares[index],
+                passed[index],
+                seeds[index] if seeds else None,
+                flags[index] if flags else None,
+            )
             for index in selection.order(verdicts)
         )
-        return cls(tuple(entries), len(verdicts))
+        return cls(tuple(entries), len(verdicts), reached=selection.reached(sum(passed), len(verdicts)))
 
-    def split(
-        self, selection: Selection, real_only: bool = False, at_least_one: bool = False
-    ) -> tuple["Ranking", "Ranking"]:
-        """Those that the selection keeps, and the rest.
-
-        Without a minimum, failed images fill up `keep`, unless it is `real_only`.
-        """
-        strict = real_only or selection.has_minimum
-        count = sum(entry.passed or not strict for entry in self.entries[: selection.keep])
-        reached = not selection.has_minimum or count >= (selection.keep or 1)
-        count = max(count, at_least_one)
-        return (
-            replace(self, entries=self.entries[:count], reached=reached),
-            replace(self, entries=self.entries[count:]),
-        )
+    def split(self, selection: Selection) -> tuple["Ranking", "Ranking"]:
+        """Those that the selection keeps, and the rest."""
+        count = selection.kept(sum(entry.passed for entry in self.entries), len(self.entries))
+        return replace(self, entries=self.entries[:count]), replace(self, entries=self.entries[count:])
 
     def per_prompt(self) -> list["Ranking"]:
         return [
@@ -84,7 +89,9 @@ class Ranking:
 
     @property
     def scores(self) -> Tensor:
-        return torch.tensor([entry.verdict.score for entry in self.entries], dtype=torch.float32)
+        return torch.tensor(
+            [entry.verdict.score for entry in self.entries], dtype=torch.float32, device="cpu"
+        )
 
     @property
     def indices(self) -> list[int]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..scorer import warn_failed
-from .policy import Selection, Verdict, chances, check_count
-from .ranking import Entry, Ranking
+from .policy import Selection, check_count
+from .ranking import Ranking
+from .verdict import Verdict, warn_if_failed
 
 _DIVERSE_POOL = 3  # times `keep`; variety needs some images to choose between
 
@@ -31,7 +31,7 @@ class SeedSearch:
         check_count("n", n)
         check_count("keep", selection.keep)
         self.selection, self.n = selection, n
-        self.keep = min(selection.keep or 1, n)
+        self.keep = selection.wanted(n)
         self.tried: list[Candidate] = []  # without their images
         self._first_seed, self._seed_limit = first_seed, seed_limit
         self._held: list[tuple[int, Candidate]] = []  # in the order tried
@@ -39,7 +39,7 @@ class SeedSearch:
 
     @property
     def reached(self) -> bool:
-        return not self.selection.has_minimum or self._passed >= self.keep
+        return self.selection.reached(self._passed, self.n)
 
     @property
     def done(self) -> bool:
@@ -64,30 +64,21 @@ class SeedSearch:
                     return
 
     def ranking(self) -> Ranking:
-        """The best so far, whether or not they met the minimum."""
-        shares = chances([candidate.verdict for candidate in self.tried])
+        """Those that the selection keeps, of all that were tried so far."""
+        tried = {entry.index: entry for entry in self.everything().entries}
         entries = tuple(
-            Entry(
-                held.image,
-                index,
-                held.verdict,
-                shares[index],
-                self.selection.passes(held.verdict),
-                held.seed,
-                held.nsfw,
-            )
-            for index, held in self._best(self._held, self.keep)
+            replace(tried[index], image=held.image) for index, held in self._best(self._held, self.keep)
         )
-        return Ranking(entries, len(self.tried), reached=self.reached)
+        return Ranking(entries, len(self.tried), reached=self.reached).split(self.selection)[0]
 
     def everything(self) -> Ranking:
         """All that was tried, by score alone, without the images."""
-        ranking = Ranking.of(
-            [None] * len(self.tried), [candidate.verdict for candidate in self.tried], Selection()
-        )
-        return replace(
-            ranking,
-            entries=tuple(replace(entry, seed=self.tried[entry.index].seed) for entry in ranking.entries),
+        return Ranking.of(
+            [None] * len(self.tried),
+            [candidate.verdict for candidate in self.tried],
+            replace(self.selection, diversity=0.0),
+            [candidate.seed for candidate in self.tried],
+            [candidate.nsfw for candidate in self.tried],
         )
 
     def _rounds(self, step: int) -> Iterator[list[int]]:
@@ -97,9 +88,8 @@ class SeedSearch:
 
     def _add(self, candidate: Candidate) -> None:
         index = len(self.tried)
-        if candidate.verdict.problem:
-            warn_failed(f"Seed {candidate.seed}, at position {index},", candidate.verdict)
-        self.tried.append(replace(candidate, image=None, verdict=replace(candidate.verdict, likeness=None)))
+        warn_if_failed(f"Seed {candidate.seed}, at position {index},", candidate.verdict.problem)
+        self.tried.append(replace(candidate, image=None, verdict=replace(candidate.verdict, subject=None)))
         self._passed += self.selection.passes(candidate.verdict)
         pool = self.keep * (_DIVERSE_POOL if self.selection.diversity else 1)
         self._held = sorted(self._best([*self._held, (index, candidate)], pool), key=lambda held: held[0])

@@ -11,7 +11,7 @@ benchmarks/taste.py doesn't report.
 import torch
 from torch import Tensor
 
-from .kernel import TYPICAL, affinity, likeness
+from .kernel import TYPICAL, affinity, similarity
 from .picks import Kind, Picks
 
 SLOPE, SLOPE_VARIANCE = 0.3, 0.015
@@ -19,7 +19,7 @@ QUIRK = 0.8
 # By kind: the opinion, or difference of two, that a pick stands for; and the variance left by that guess.
 TARGET = {Kind.LIKE: 1.25, Kind.RATING: 1.0, Kind.PAIR: 1.77}
 NOISE = {Kind.LIKE: 1.0, Kind.RATING: 0.05, Kind.PAIR: 1.0}
-_COMMON = TYPICAL / (1 - TYPICAL)  # shared by all images; with it, likeness is a true covariance
+_COMMON = TYPICAL / (1 - TYPICAL)  # shared by all images; with it, similarity is a true covariance
 _IGNORED = 1e12
 _RATING_OFFSET = 10.0  # the variance of where a rating scale has its middle
 
@@ -53,7 +53,7 @@ class Posterior:
         if len(value[liked].unique()) == 1:
             self.leaning[self._first[liked]], noise[liked] = value[liked], _IGNORED
 
-        among = likeness(points, points)
+        among = similarity(points, points)
         among.diagonal().add_(QUIRK)
         covariance = self.observe(self.observe(among).T).double()
         for shared, variance in (
@@ -77,7 +77,7 @@ class Posterior:
         return by_image[self._first] - by_image[self._second] * paired
 
     def opinion(self, points: Tensor, generic: Tensor) -> Tensor:
-        alike = likeness(points, self._points).double()
+        alike = similarity(points, self._points).double()
         return self.slope * generic + alike @ self.weights + SLOPE * affinity(alike, self.leaning)
 
     def explained(self, between: Tensor, generic: Tensor) -> Tensor:

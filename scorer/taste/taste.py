@@ -1,15 +1,21 @@
 """A taste: the picks of one person, or of several with weights, and its file."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import compress
+from pathlib import Path
 
 import torch
+from filelock import FileLock
 
-from ..backbones.layout import PARTS
+from ..backbones.families import backbone_of
+from ..backbones.settings import plain_torch
+from ..backbones.spec import BackboneSpec
 from ..errors import InputError, ModelError
-from ..heads.models import ModelSpec
-from ..storage.files import PathLike, read_tensors, reading, write_tensors
+from ..storage.files import PathLike, check_target, write_failure
+from ..storage.tensors import read_tensors, reading, tensor_file, write_tensors
 from .picks import Kind, Picks, check_pick_count
 
 _ENOUGH_TO_JUDGE = 20  # picks
@@ -42,13 +48,14 @@ class Report:
 class Taste:
     """Holds features, not images, and works over any head on the same backbone."""
 
-    spec: ModelSpec
+    backbone: BackboneSpec
     members: tuple[tuple[float, Picks], ...]  # weights add up to 1
     report: Report
+    loaded: tuple[Path, Picks] | None = None  # the file that it grew from, and what that held then
 
     @classmethod
-    def empty(cls, spec: ModelSpec) -> "Taste":
-        return cls(spec, ((1.0, Picks(torch.zeros(0, PARTS * spec.width))),), Report(0))
+    def empty(cls, backbone: BackboneSpec) -> "Taste":
+        return cls(backbone, ((1.0, Picks.none(backbone.layout)),), Report(0))
 
     @classmethod
     def blend(cls, tastes: Sequence["Taste"], weights: Sequence[float] | None = None) -> "Taste":
@@ -64,14 +71,14 @@ class Taste:
                 f"and one above 0. Got {weights}."
             )
         for taste in tastes:
-            taste.check_backbone(tastes[0].spec)
+            taste.check_backbone(tastes[0].backbone)
         members = tuple(
             (weight * share / sum(weights), picks)
             for taste, weight in zip(tastes, weights, strict=True)
             for share, picks in taste.members
             if weight
         )
-        return cls(tastes[0].spec, members, Report(sum(len(picks) for _, picks in members)))
+        return cls(tastes[0].backbone, members, Report(sum(len(picks) for _, picks in members)))
 
     def __len__(self) -> int:
         return sum(len(picks) for _, picks in self.members)
@@ -90,39 +97,89 @@ class Taste:
             for (weight, picks), (other_weight, others) in zip(self.members, other.members, strict=True)
         )
 
-    def check_backbone(self, spec: ModelSpec) -> None:
-        if spec != self.spec:
+    def check_backbone(self, backbone: BackboneSpec) -> None:
+        own = self.backbone
+        if backbone != own:
             raise ModelError(
-                f"This taste was learned on {self.spec.name} ({self.spec.backbone}), and can't be used "
-                f"with {spec.name} ({spec.backbone}). Load the model {self.spec.name}, or learn it again."
+                f"This taste was learned on {own.model} ({own.name}), and can't be used with "
+                f"{backbone.model} ({backbone.name}). Load the model {own.model}, or learn it again."
             )
 
     def save(self, path: PathLike) -> None:
+        """Replaces any taste there. If it grew from that file, picks added to it meanwhile are kept."""
+        with _locked(path):
+            taste = self
+            if self.loaded and self.loaded[0] == Path(path).resolve() and (stored := Taste.stored(path)):
+                stored.check_backbone(self.backbone)
+                if added := stored.picks.beyond(self.loaded[1]).beyond(self.picks):
+                    picks = self.picks.merged(added).merged(self.picks.beyond(self.loaded[1]))
+                    taste = Taste(self.backbone, ((1.0, picks),), Report(len(picks)))
+            taste._write(path)
+
+    @staticmethod
+    def update(path: PathLike, change: Callable[["Taste | None"], "Taste"]) -> "Taste":
+        """Saves what `change` makes of the stored taste, or of None, while other writers wait."""
+        with _locked(path):
+            stored = Taste.stored(path)
+            taste = change(stored)
+            # Writing the same picks again would make ComfyUI run everything downstream again.
+            if stored is None or not taste.same_as(stored):
+                taste._write(path)
+        return taste
+
+    def _write(self, path: PathLike) -> None:
         tensors = {}
         for number, (_, picks) in enumerate(self.members):
             tensors[f"{number}.features"] = picks.features
             tensors[f"{number}.picks"] = torch.tensor(picks.listed(), dtype=torch.float64).view(-1, 4)
+            tensors[f"{number}.recorded"] = torch.tensor(
+                [key in picks.recorded for key in picks.values]
+            ).byte()
         details = {"weights": [weight for weight, _ in self.members], "report": asdict(self.report)}
-        write_tensors(path, "taste", self.spec, tensors, details)
+        write_tensors(path, "taste", tensors, {**self.backbone.header(), **details})
+
+    @staticmethod
+    def stored(path: PathLike) -> "Taste | None":
+        """What is at a place that a taste is to be written to."""
+        check_target(path, tensor_file("taste"))
+        return Taste.load(path) if Path(path).exists() and Path(path).stat().st_size else None
 
     @classmethod
     def load(cls, path: PathLike) -> "Taste":
-        spec, tensors, details = read_tensors(path, "taste")
         members = []
-        with reading(path, "taste"):
+        with reading(path, "taste"), plain_torch():
+            tensors, details = read_tensors(path, "taste")
+            backbone = backbone_of(details, path)
             for number, weight in enumerate(details["weights"]):
-                features, rows = tensors[f"{number}.features"].float(), tensors[f"{number}.picks"].tolist()
+                features, rows = tensors[f"{number}.features"].float(), tensors[f"{number}.picks"]
                 check_pick_count(len(rows))
-                values = {(Kind(int(kind)), int(a), int(b)): value for kind, a, b, value in rows}
-                picks = Picks(features, values)
-                if features.shape[1:] != (PARTS * spec.width,) or picks.images() != list(
+                values = {(Kind(int(kind)), int(a), int(b)): value for kind, a, b, value in rows.tolist()}
+                # A file that doesn't say has its pairs from Record Pick or the labelling page.
+                marks = tensors.get(f"{number}.recorded", rows[:, 0] == Kind.PAIR).tolist()
+                picks = Picks(backbone.layout, features, values, frozenset(compress(values, marks)))
+                if features.shape[1:] != (backbone.layout.size,) or picks.images() != list(
                     range(len(features))
                 ):
                     raise ValueError("its picks don't match its features")
                 members.append((float(weight), picks))
             if not math.isclose(sum(abs(weight) for weight, _ in members), 1):
                 raise ValueError("its weights don't add up to 1")
-            return cls(spec, tuple(members), Report(**details["report"]))
+            loaded = (Path(path).resolve(), members[0][1]) if len(members) == 1 else None
+            return cls(backbone, tuple(members), Report(**details["report"]), loaded)
 
     def __repr__(self) -> str:
-        return f"Taste({self.spec.name}: {self.report})"
+        return f"Taste({self.backbone.model}: {self.report})"
+
+
+@contextmanager
+def _locked(path: PathLike) -> Iterator[None]:
+    """Every writer of a taste holds this, in any process."""
+    check_target(path, tensor_file("taste"))
+    real = Path(path).resolve()
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        held = FileLock(real.parent / f".{real.name}.lock").acquire()
+    except OSError as error:
+        raise write_failure(path, error) from error
+    with held, plain_torch():
+        yield

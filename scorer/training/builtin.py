@@ -12,12 +12,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from ..backbones.dino import linear
+from ..backbones.transformer import linear
+from ..embedding.reader import Reader
+from ..embedding.stages import embed
 from ..heads.calibration import Calibration
-from ..heads.headfile import Model
-from ..heads.models import MODELS, PACKAGE_DATA
+from ..heads.head import Head
+from ..heads.headfile import write_head
+from ..heads.models import MODELS
 from ..heads.modules import GuardedHead, LinearHead
-from ..scorer import Scorer
 from .damage import KINDS, damage, harmless, kinds_for
 from .recipes.descent import descend, repeatable
 from .recipes.multidepth import held_out_sharpness, wanted_leads
@@ -25,9 +27,10 @@ from .recipes.ridge import prior, solve
 from .sources.dataset import Dataset, read_dataset
 from .sources.pairs import Pairs
 from .sources.splits import given_folds
-from .trainer import headless
+from .trainer import reader_for
 
-SPEC = MODELS["dinov2-small"]
+MODEL = MODELS["dinov2-small"]
+LAYOUT = MODEL.backbone.layout
 SPOILED_EACH, SOUND_EACH = 9, 2  # copies of each image
 _DETECTORS, _COMPONENTS = 64, 512
 
@@ -43,7 +46,7 @@ class Material:
     folds: list[Tensor]  # masks over the originals
 
 
-def gather(data: Path, scorer: Scorer) -> Material:
+def gather(data: Path, reader: Reader) -> Material:
     # Screenshots have no say in beauty. They show the detector that flat colour and text can be sound.
     sources = {"photos": "ratings.csv", "paintings": "ratings.csv", "websites": "pairs.csv"}
     dataset = read_dataset(
@@ -66,8 +69,8 @@ def gather(data: Path, scorer: Scorer) -> Material:
                     yield harmless(picture, key, number)
             original.extend([row] * (SPOILED_EACH + SOUND_EACH))
 
-    made = [torch.from_numpy(job.result().views) for job in scorer.embed(copies())]
-    features = torch.cat([dataset.features(scorer), *made])
+    made = [torch.from_numpy(each.embedding.views) for each in embed(copies(), reader)]
+    features = torch.cat([dataset.features(reader), *made])
     return Material(dataset, features, torch.tensor(original), torch.tensor(kind), given_folds(dataset))
 
 
@@ -75,7 +78,7 @@ def fit_builtin(material: Material, used: Tensor, left_out: int | None = None) -
     """On the `used` originals and their copies, less one kind of damage if it is `left_out`."""
     rows = used[material.original] & (material.kind != (-2 if left_out is None else left_out))
     with repeatable(0):
-        head = GuardedHead(SPEC.width, _DETECTORS)
+        head = GuardedHead(LAYOUT, _DETECTORS)
         head.beauty, sharpness = fit_beauty(material, used, rows)
         head.penalty_scale = torch.tensor(sharpness)
         _fit_detectors(head, material.features[rows], material.kind[rows] >= 0)
@@ -84,10 +87,10 @@ def fit_builtin(material: Material, used: Tensor, left_out: int | None = None) -
 
 def fit_beauty(material: Material, used: Tensor, rows: Tensor) -> tuple[LinearHead, float]:
     """The ratings, with a nudge from the copies among `rows`; and the log-odds of one deviation."""
-    head, count = LinearHead(SPEC.width), len(material.dataset)
+    head, count = LinearHead(LAYOUT), len(material.dataset)
     inputs = head.standardiser.fit(material.features[:count][used])(material.features)
     # Late depths, and this penalty, carried over best between photos and paintings.
-    priors = prior("late depths", 0.3, inputs.shape[1])[:, None]
+    priors = prior(LAYOUT, "late depths", 0.3)[:, None]
     rated = wanted_leads(material.dataset, used, torch.default_generator)
     folds = [fold & used for fold in material.folds if (fold & used).any()]
     unseen = inputs[:count] @ solve(inputs[:count], [rated.within(~fold) for fold in folds], priors)[:, :, 0]
@@ -103,7 +106,7 @@ def fit_beauty(material: Material, used: Tensor, rows: Tensor) -> tuple[LinearHe
 
 def _fit_detectors(head: GuardedHead, features: Tensor, spoiled: Tensor) -> None:
     """Whitening and noise make them lean on many faint signs of damage, which carry to new kinds."""
-    scale = prior("all depths", 1.0, head.standardiser.outputs).sqrt()
+    scale = prior(LAYOUT, "all depths", 1.0).sqrt()
     inputs = head.standardiser.fit(features)(features) * scale
     _, strengths, directions = torch.svd_lowrank(inputs, _COMPONENTS)
     projection = (directions / strengths**0.7).T.contiguous()
@@ -134,9 +137,9 @@ def _fit_detectors(head: GuardedHead, features: Tensor, spoiled: Tensor) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with photos, paintings and websites")
-    parser.add_argument("--output", "-o", type=Path, default=PACKAGE_DATA / SPEC.head_file)
+    parser.add_argument("--output", "-o", type=Path, default=MODEL.head)
     options = parser.parse_args()
-    material = gather(options.data, headless(SPEC.name))
+    material = gather(options.data, reader_for("dinov2-small"))
     head = fit_builtin(material, torch.ones(len(material.dataset), dtype=torch.bool))
     rated = torch.cat([table.image for table in material.dataset.ratings]).unique()
     notes = {
@@ -144,7 +147,9 @@ def main() -> None:
         "and screenshots from Calista (Delitzas et al. 2023), with synthetic damage. No generated images.",
         "terms": "OASIS is open for research use; neither set of ratings has a licence file; Calista is MIT.",
     }
-    Model(SPEC, head, Calibration.of(head(material.features[rated])), notes).save(options.output)
+    write_head(
+        Head(MODEL.backbone, head, Calibration.of(head(material.features[rated])), notes), options.output
+    )
     print(f"Wrote {options.output}")
 
 

@@ -13,15 +13,17 @@ from torch import Tensor
 
 from ..audience.coding import Raters
 from ..audience.head import AudienceHead
+from ..backbones.settings import plain_torch
+from ..embedding.stages import Progress
 from ..errors import InputError
-from ..scorer import Progress, Scorer
+from ..scorer import Scorer
 from ..storage.files import PathLike
 from .metrics import Estimate, bootstrap, mean_estimate, plcc, srocc
 from .sources.dataset import Dataset, Ratings, Sources, read_dataset
 from .sources.pairs import Pairs, sample_pairs
 from .sources.raters import read_raters
 from .sources.splits import given_folds, split_dataset
-from .trainer import Recipe, headless
+from .trainer import Recipe, reader_for
 
 _FEWEST_EACH = 5  # ratings, for a rater's own correlation to count
 
@@ -35,6 +37,7 @@ class Evaluation:
     measures: dict[str, Estimate]
 
 
+@plain_torch()
 def evaluate(
     scorer: Scorer,
     sources: Sources,
@@ -45,8 +48,10 @@ def evaluate(
 ) -> list[Evaluation]:
     """An audience head scores each rater by their traits, from `raters` or their id."""
     dataset = read_dataset(sources, columns=columns)
-    head = scorer.model.head
+    head = scorer.head.module
     if not isinstance(head, AudienceHead):
+        if raters:
+            raise InputError("This model knows no audiences, so it has no use for raters. Leave them out.")
         return list(_evaluations(dataset, scorer.score(dataset.paths, progress), {}))
     names = list(head.traits) if raters else [name for name in head.traits if name == "rater"]
     people = [
@@ -54,14 +59,15 @@ def evaluate(
         for table in dataset.ratings
         if names
     ]
-    features = dataset.features(scorer, progress)
+    features = dataset.features(scorer.formula.readers[0], progress)
     personal = {
         number: head.for_each(features, table.image, head.traits.codes(each), each.of_rows)
         for number, (table, each) in enumerate(zip(dataset.ratings, people, strict=False))
     }
-    return list(_evaluations(dataset, scorer.model.scores(features), personal))
+    return list(_evaluations(dataset, scorer.head.scores(features), personal))
 
 
+@plain_torch()
 def cross_validate(
     sources: Sources,
     model: str | None = None,
@@ -69,6 +75,8 @@ def cross_validate(
     *,
     hold_out: tuple[str, str] | None = None,
     device: str | None = None,
+    precision: str = "exact",
+    framing: str | None = None,
     store: PathLike | bool = True,
     progress: Progress | None = None,
     **settings: Any,
@@ -90,12 +98,14 @@ def cross_validate(
         tested, people = _only(dataset, people, rows)
         plan = replace(plan, raters=taught_people)
     splits = [split_dataset(taught, plan.seed, among=~fold) for fold in folds]
-    scorer = headless(model, device, store)
-    features = dataset.features(scorer, progress)
+    reader = reader_for(model, device, precision, framing, store)
+    features = dataset.features(reader, progress)
     scores = torch.zeros(len(dataset))
     personal = {0: torch.zeros(len(people.of_rows))} if people else {}
     for fold, split in zip(folds, splits, strict=True):
-        head = plan.fit(scorer, taught, features, split).head.eval().requires_grad_(False)
+        head = (
+            plan.fit(reader.backbone.spec.layout, taught, features, split).head.eval().requires_grad_(False)
+        )
         if people and isinstance(head, AudienceHead):
             codes, images = head.traits.codes(people), tested.ratings[0].image
             rows = fold[images]

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ..audience.coding import Traits
 from ..audience.histograms import distance, histograms_of, levels_of
+from ..display.plots import figure
 from ..errors import InputError
 from ..storage.files import PathLike
-from .plots import figure
 from .sources.dataset import RATINGS
 from .sources.raters import read_raters
 from .sources.tables import check_columns, existing, read_table
@@ -43,13 +43,13 @@ def panel(
     columns = columns or {}
     check_columns(columns)
     table = read_table(existing(ratings), ((*RATINGS, "rater"),), columns)
-    people = read_raters(table.cells("rater"), str(ratings), raters, traits, columns)
+    people = read_raters(table.raters(required=True), str(ratings), raters, traits, columns)
     values = torch.tensor(table.numbers("rating"), dtype=torch.float64)
     if len(values.unique()) < 2:
         raise InputError(
             f"Every rating in {ratings} is the same, so there is nothing to compare. Check the column."
         )
-    names = [cell.replace("\\", "/") for cell in table.cells("image")]
+    names = [cell.replace("\\", "/").casefold() for cell in table.cells("image")]
     image = torch.from_numpy(np.unique(names, return_inverse=True)[1])
     coding = Traits.of(people)
     if sum(coding.sizes) > MAX_GROUPS:

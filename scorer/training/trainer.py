@@ -9,13 +9,23 @@ from torch import Tensor
 
 from ..audience.coding import Raters
 from ..audience.networks import HEADS
+from ..backbones.backbone import shared_backbone
+from ..backbones.hub import HubFile
+from ..backbones.layout import Layout
+from ..backbones.settings import plain_torch
+from ..embedding.reader import Reader
+from ..embedding.stages import Progress
+from ..embedding.store import open_store
 from ..errors import InputError
-from ..heads.headfile import Model
+from ..heads.calibration import Calibration
+from ..heads.head import Head
 from ..heads.models import MODELS, default_model
-from ..heads.modules import LinearHead
-from ..scorer import Progress, Scorer
+from ..images.pixels import check_framing
+from ..scorer import Scorer
+from ..scoring.loading import read_head, runtime_of
 from ..selection.policy import check_count
 from ..storage.files import PathLike
+from .curves import plot_curves
 from .recipes.audiences import REGIMES, fit_audience
 from .recipes.descent import repeatable
 from .recipes.fit import MIN_GAP, Fit, choices_within
@@ -51,6 +61,11 @@ class Recipe:
         **settings: Any,
     ) -> "Recipe":
         name = (recipe or ("nima-trait" if raters or traits else "multi-depth")).lower()
+        useful = {"published": ("epochs", "min_gap"), "multi-depth": ("min_gap",)}.get(
+            name, ("epochs", "regime")
+        )
+        for setting in settings.keys() - {"seed", *useful} if name in RECIPES else ():
+            raise InputError(f"The {name} recipe has no use for {setting}. Leave it out, or choose another.")
         made = cls(name, **settings)
         for what, value, known in (("recipe", name, RECIPES), ("regime", made.regime.lower(), REGIMES)):
             if value not in known:
@@ -71,11 +86,18 @@ class Recipe:
         people = read_raters(dataset.ratings[0].rater, dataset.name, raters, traits, columns or {})
         return replace(made, regime=made.regime.lower(), raters=people)
 
-    def fit(self, scorer: Scorer, dataset: Dataset, features: Tensor, split: Split) -> Fit:
+    def fit(self, layout: Layout, dataset: Dataset, features: Tensor, split: Split) -> Fit:
         with repeatable(self.seed):
             if self.raters is not None:
                 return fit_audience(
-                    self.name, self.regime, dataset.ratings[0], self.raters, features, split, self.epochs
+                    layout,
+                    self.name,
+                    self.regime,
+                    dataset.ratings[0],
+                    self.raters,
+                    features,
+                    split,
+                    self.epochs,
                 )
             generator = torch.default_generator
             choices = {
@@ -83,8 +105,8 @@ class Recipe:
                 for side, mask in split.sides().items()
             }
             if self.name == "published":
-                return fit_published(scorer.model.spec, features, choices, self.epochs)
-            return fit_multidepth(dataset, features, split, choices, generator)
+                return fit_published(layout, features, choices, self.epochs)
+            return fit_multidepth(layout, dataset, features, split, choices, generator)
 
 
 @dataclass(frozen=True)
@@ -102,41 +124,53 @@ class Training:
         self.scorer.save(path)
 
     def plot(self, path: PathLike) -> None:
-        from .plots import plot_curves
-
         plot_curves(self.fit, path)
 
 
-def headless(model: str | None = None, device: str | None = None, store: PathLike | bool = True) -> Scorer:
-    """A named model's backbone under an empty head, so that its own head needn't download."""
+def reader_for(
+    model: str | None = None,
+    device: str | None = None,
+    precision: str = "exact",
+    framing: str | None = None,
+    store: PathLike | bool = True,
+) -> Reader:
+    """A model's backbone and framing. A named model's own head needn't download for that."""
     name = model or default_model()
-    spec = MODELS[name] if name in MODELS else Scorer.load(name, device).model.spec
-    scorer = Scorer.of(Model(spec, LinearHead(spec.width)), device)
-    return scorer.with_store(store)
+    if name in MODELS and isinstance(MODELS[name].head, HubFile):
+        spec, usual = MODELS[name].backbone, "center"
+    else:
+        head = read_head(name)
+        spec, usual = head.backbone, head.framing
+    backbone = shared_backbone(spec, runtime_of(device, precision))
+    return Reader(backbone, check_framing(framing or usual), open_store(store))
 
 
+@plain_torch()
 def train(
     sources: Sources,
     model: str | None = None,
     recipe: str | None = None,
     *,
     device: str | None = None,
+    precision: str = "exact",
+    framing: str | None = None,
     store: PathLike | bool = True,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Training:
     """Fits a head to tables, databases or what `read_dataset` gave, and calibrates it.
 
-    `model` says which backbone, and `recipe` is one of RECIPES. The `settings` are `seed`,
+    `model` says which backbone, and `framing` is kept in the head.
+    `recipe` is one of RECIPES. The `settings` are `seed`,
     `epochs`, `min_gap` (between sampled pairs, as a share of the ratings' range) and, for
     audiences, `raters` (a table), `traits` (the columns to use), `columns` and `regime`.
     """
     dataset = read_dataset(sources, columns=settings.get("columns"))
     plan = Recipe.checked(dataset, recipe, **settings)
     split = split_dataset(dataset, plan.seed)
-    scorer = headless(model, device, store)
-    features = dataset.features(scorer, progress)
-    fit = plan.fit(scorer, dataset, features, split)
+    reader = reader_for(model, device, precision, framing, store)
+    features = dataset.features(reader, progress)
+    fit = plan.fit(reader.backbone.spec.layout, dataset, features, split)
     notes = {
         "recipe": plan.name,
         "seed": plan.seed,
@@ -145,5 +179,6 @@ def train(
         **fit.chosen,
     }
     # Through float32, so that the scorer gives what its saved file will.
-    trained = Model(scorer.model.spec, fit.head.float(), notes=notes)
-    return Training(replace(scorer, model=trained).with_calibration(trained.scores(features)), fit, split)
+    head = Head(reader.backbone.spec, fit.head.float(), notes=notes, framing=reader.framing)
+    head = replace(head, calibration=Calibration.of(head.scores(features)))
+    return Training(Scorer.of(head, device, precision).with_store(store), fit, split)

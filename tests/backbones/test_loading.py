@@ -17,10 +17,7 @@ from safetensors.torch import save_file
 from dino_aesthetic import ModelError, Scorer
 
 BACKBONE = "vit_base_patch16_dinov3.lvd1689m"
-SCORE = (
-    "import torch; from dino_aesthetic import Scorer; print(float(Scorer.load().score(torch.full((3, 9, "
-    "9), .5))))"
-)
+SCORE = "import torch; from dino_aesthetic import Scorer; print(float(Scorer.load().score(torch.eye(9))))"
 
 
 @pytest.fixture
@@ -33,6 +30,11 @@ def hub(dinov3_weights):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            if self.path.startswith("/gated"):
+                self.send_response(403)
+                self.send_header("X-Error-Code", "GatedRepo")
+                self.send_header("Content-Length", "0")
+                return self.end_headers()
             parts = self.path.split("?")[0].split("/")
             file = files.get("/".join(parts[:4] + parts[5:]))
             listing = [{"type": "file", "path": "heads/v1_dinov3_vitb.pt", "size": 1, "oid": "0"}]
@@ -71,7 +73,7 @@ def load_in_new_process(cache, endpoint=None):
 
 def test_the_default_downloads_once_works_offline_and_mends_a_cut_file(hub, tmp_path, dinov3_weights):
     expected = pytest.approx(
-        float(Scorer.load("dinov3-base", weights=dinov3_weights).score(torch.full((3, 9, 9), 0.5))), abs=1e-4
+        float(Scorer.load("dinov3-base", weights=dinov3_weights).score(torch.eye(9))), abs=1e-4
     )
     first = load_in_new_process(tmp_path, hub)
     assert first.returncode == 0, first.stderr
@@ -83,7 +85,7 @@ def test_the_default_downloads_once_works_offline_and_mends_a_cut_file(hub, tmp_
 
 
 def test_no_network_says_where_to_put_the_files(tmp_path):
-    message = load_in_new_process(tmp_path).stderr.rpartition("ModelError")[2]
+    message = load_in_new_process(tmp_path).stderr.rpartition("Could not download")[2]
     for words in ("DINO_AESTHETIC_WEIGHTS", f"{BACKBONE}.safetensors", "v1_dinov3_vitb.pt", "dinov2-small"):
         assert words in message
 
@@ -140,3 +142,13 @@ def test_a_rewritten_head_is_read_again(tmp_path, batch):
         os.replace(tmp_path / "new.pt", tmp_path / "head.pt")
         spreads.append(float(Scorer.load(tmp_path / "head.pt").score(batch).std()))
     assert spreads[1] == pytest.approx(10 * spreads[0], rel=1e-3)
+
+
+def test_a_failed_download_names_its_real_cause(hub, tmp_path):
+    offline, refused = (load_in_new_process(tmp_path, endpoint).stderr for endpoint in (None, f"{hub}/gated"))
+    offline, refused = (
+        offline.rpartition("Could not download")[2],
+        refused.rpartition("Could not download")[2],
+    )
+    assert "Unset HF_HUB_OFFLINE" in offline and "accept its terms" in refused
+    assert "Check the connection" not in offline + refused and "add Load Aesthetic Scorer" in offline

@@ -9,6 +9,8 @@ from scipy.stats import spearmanr
 from torchvision import transforms
 
 from dino_aesthetic import Scorer
+from dino_aesthetic.backbones import backbone
+from dino_aesthetic.embedding.cache import cache_of
 from dino_aesthetic.images import pixels
 
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"))
@@ -44,17 +46,17 @@ def test_dinov3_with_live_blocks(device, photos, dinov3_weights):
     # The comparison can fail: without RoPE, it does.
     encoder, table = scorer.backbone.encoder, scorer.backbone.encoder.cos
     encoder.cos = None
-    scorer.backbone.cache.clear()
+    cache_of(scorer.backbone).clear()
     try:
         assert error(scorer.score(tensors[:3]), reference[:3]) > 0.05
     finally:
         encoder.cos = table
-        scorer.backbone.cache.clear()
+        cache_of(scorer.backbone).clear()
 
 
 @devices
 @pytest.mark.parametrize("form", ["pil", "host tensor", "device tensor", "array"])
-def test_real_dinov2(device, form, photos, small_reference):
+def test_real_dinov2(device, form, photos, small_reference, encoded):
     convert = {
         "pil": lambda picture: picture,
         "host tensor": as_float,
@@ -62,22 +64,21 @@ def test_real_dinov2(device, form, photos, small_reference):
         "array": np.asarray,
     }[form]
     head, reference = small_reference
-    assert error(Scorer.load(head, device).score(map(convert, shapes(photos))), reference) < 0.02
+    scorer = Scorer.load(head, device)
+    with encoded(scorer) as sizes:
+        assert error(scorer.score(map(convert, shapes(photos))), reference) < 0.02
+    assert sum(sizes) == len(reference)
 
 
-def test_the_accelerators_path_run_on_the_cpu(photos, small_reference, monkeypatch, encoded):
-    monkeypatch.setattr(
-        pixels.F, "interpolate", lambda batch, size, **_: pixels.resize_by_matrices(batch, *size)
-    )
+def test_the_accelerators_path_run_on_the_cpu(photos, small_reference, encoded, as_on_a_gpu):
     head, reference = small_reference
     scorer = Scorer.load(head, "cpu")
-    monkeypatch.setattr(scorer.backbone, "accelerated", True)
     tensors = [as_float(picture) for picture in shapes(photos)]
     with encoded(scorer):
         assert error(scorer.score(tensors), reference) < 0.02
         with pytest.raises(ValueError, match="position 1"):
             scorer.score([tensors[0].flip(0), tensors[0] * 255])
-    scorer.backbone.cache.clear()
+    cache_of(scorer.backbone).clear()
 
 
 @pytest.mark.parametrize(("resize", "share"), [(pixels.resize, 0.01), (pixels.resize_by_matrices, 0)])
@@ -111,7 +112,11 @@ def test_the_shipped_head_scores_as_if_pillow_had_resized(device, photos):
 
 
 @devices
-def test_fast_ranks_as_exact_does(device, photos, tmp_path):
+def test_fast_ranks_as_exact_does(device, photos, tmp_path, monkeypatch):
+    # Emulated where the hardware lacks it: slow, but with the same rounding.
+    dtypes = {"exact": torch.float32, "fast": torch.bfloat16}
+    monkeypatch.setattr(backbone, "choose_dtype", lambda precision, _: dtypes[precision])
+    Scorer.unload()
     random = np.random.default_rng(0)
     for number in range(48):
         photo = photos[number % 6]
@@ -122,6 +127,11 @@ def test_fast_ranks_as_exact_does(device, photos, tmp_path):
     exact, fast = (
         Scorer.load("dinov2-small", device, precision).score(tmp_path) for precision in ("exact", "fast")
     )
+    assert (
+        next(Scorer.load("dinov2-small", device, "fast").backbone.encoder.parameters()).dtype
+        == torch.bfloat16
+    )
+    Scorer.unload()
     assert spearmanr(exact, fast)[0] >= 0.995
 
 
@@ -139,7 +149,7 @@ def test_the_hosts_modes_are_neither_felt_nor_changed(device, batch):
     before = settings()
     scorer = Scorer.load("dinov2-small", device)
     plain = scorer.score(batch)
-    scorer.backbone.cache.clear()
+    cache_of(scorer.backbone).clear()
     with torch.autocast(device, torch.bfloat16), torch.inference_mode():
         assert torch.allclose(scorer.score(batch), plain, atol=1e-3)
     assert settings() == before

@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -113,3 +115,19 @@ def test_calibrating_gives_a_published_head_percentiles(command, gallery, tmp_pa
     calibrated = Scorer.load(tmp_path / "mine.safetensors")
     assert torch.allclose(calibrated.score(gallery[0]), Scorer.load(tmp_path / "raw.pt").score(gallery[0]))
     assert len(calibrated.rank(gallery[0], min_percentile=75)) == 20
+
+
+@pytest.mark.parametrize("kind", ["csv", "table"])
+def test_a_sheet_is_written_although_the_reader_leaves(folder, tmp_path, kind):
+    arguments = [sys.executable, "-u", "-m", "dino_aesthetic", "score", folder, "--format", kind]
+    with subprocess.Popen([*arguments, "--sheet", tmp_path / "sheet.png"], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0 and Image.open(tmp_path / "sheet.png").width > 800
+
+
+def test_ctrl_c_while_torch_is_imported_prints_no_traceback(tmp_path):
+    (tmp_path / "torch.py").write_text("raise KeyboardInterrupt")
+    run = subprocess.run(
+        [sys.executable, "-m", "dino_aesthetic", "score", "."], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert run.returncode == 130 and "Traceback" not in run.stderr

@@ -91,6 +91,7 @@ FORMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:These images require a gradient")
 @pytest.mark.parametrize("form", FORMS)
 def test_arrays(scorer, plain, form):
     assert same(scorer, FORMS[form](torch.from_numpy(np.array(plain))), plain)

@@ -4,8 +4,9 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 import ray
+from fake_host import ROOT
 
-from dino_aesthetic import InputError
+from dino_aesthetic import InputError, Scorer
 from dino_aesthetic.integrations.ray import score_to_parquet
 
 
@@ -42,3 +43,13 @@ def test_two_workers_match_one_process_and_go_on_past_a_bad_file(cluster, comman
     assert bad["score"] is None and "damaged" in bad["problem"]
     with pytest.raises(InputError, match="not empty"):
         score_to_parquet(folder, tmp_path / "out", scorer)
+
+
+def test_workers_use_the_scorers_folder_of_weights(cluster, dinov3_weights, tmp_path):
+    scorer, image = (
+        Scorer.load("dinov3-base", "cpu", weights=dinov3_weights),
+        ROOT / "examples" / "images" / "cat.jpg",
+    )
+    score_to_parquet(image, tmp_path / "out", scorer)
+    (row,) = pyarrow.parquet.read_table(tmp_path / "out").to_pylist()
+    assert row["score"] == pytest.approx(float(scorer.score(image)), abs=1e-4)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from fake_host import ROOT
+from material import drawings
 
 from dino_aesthetic import StorageError, Taste
 from dino_aesthetic.labelling.server import create_app
@@ -131,3 +132,25 @@ def test_nothing_is_lost(scorer, folder, photos):
         while session.state()["pair"]:
             session.choose(session.state()["turn"], "skip")
         assert session.state()["choices"] == 10
+
+
+def test_picks_that_others_add_meanwhile_are_kept(scorer, folder, node, host):
+    path = host.models / "tastes" / "my taste.safetensors"
+    with closing(Session(scorer, folder, folder / "picks.sqlite", path, print)) as session:
+        session.choose(session.state()["turn"], "left")
+        node("RecordPick", images=drawings(4), preferred=0)
+        session.choose(session.state()["turn"], "right")
+        assert len(Taste.load(path)) == 5
+        node("RecordPick", images=drawings(3, 10), preferred=0)
+        for _ in range(2):
+            session.undo(session.state()["turn"])
+    assert len(Taste.load(path)) == 5
+
+
+def test_an_undo_brings_back_the_pick_that_a_choice_replaced(scorer, folder):
+    scorer.learn_taste(liked=folder).save(folder / "taste.safetensors")
+    with open_session(scorer, folder) as session:
+        session.choose(session.state()["turn"], "both_bad")
+        assert sum(Taste.load(folder / "taste.safetensors").picks.values.values()) == 2
+        session.undo(session.state()["turn"])
+    assert sum(Taste.load(folder / "taste.safetensors").picks.values.values()) == 6

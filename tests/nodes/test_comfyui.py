@@ -71,7 +71,6 @@ def server(tmp_path_factory):
     )
     shutil.copy(ROOT / "tests" / "comfy_probes.py", base / "custom_nodes")
     shutil.copytree(SAMPLES, base / "input")
-    Image.open(SAMPLES / "cat.jpg").save(base / "input" / "example.png")
     (base / "models" / "aesthetic").mkdir(parents=True)
     shutil.copy(
         ROOT / "tests" / "formats" / "1" / "head-audience.safetensors",
@@ -168,7 +167,7 @@ def test_real_images_are_scored_ranked_and_filtered(server, scorer):
     assert out["scores"]["values"] == pytest.approx(
         scorer.score(SAMPLES / name for name in names).tolist(), abs=0.02
     )
-    assert out["indices"]["values"] == [1, 0] and "Encoder" in out["indices"]["loaded"]
+    assert out["indices"]["values"] == [1, 0] and "DinoEncoder" in out["indices"]["loaded"]
     assert "skipped" not in out and len(out["rejected"]["images"]) == 2
     (saved,) = out["saved"]["images"]
     assert saved["filename"].startswith(f"score{out['scores']['values'][1]:.3f}")
@@ -192,6 +191,38 @@ def test_real_images_are_scored_ranked_and_filtered(server, scorer):
         20,
     )
     assert "memory leak" not in server.log()
+
+
+@pytest.mark.parametrize("one_by_one", [True, False])
+def test_saving_again_and_again_overwrites_nothing(server, scorer, one_by_one):
+    before = set((server.base / "output").glob("*.png"))
+    for run in range(3):
+        graph = {
+            "images": call("DinoAestheticSampleImages"),
+            "best": call(
+                "DinoAestheticBestOfN",
+                images=["images", 0],
+                keep=2,
+                min_score=-run - 90,
+                one_by_one=one_by_one,
+            ),
+            "kept": call("SaveImage", images=["best", 0], filename_prefix=["best", 6]),
+            "rejected": call("SaveImage", images=["best", 1], filename_prefix=["best", 9]),
+        }
+        server.run(graph)
+    saved = sorted(set((server.base / "output").glob("*.png")) - before)
+    named = [float(path.name.split("_")[0].removeprefix("score")) for path in saved]
+    assert len(saved) == 18 and named == pytest.approx(scorer.score(saved).tolist(), abs=0.01)
+
+
+def test_missing_latents_stop_the_node_that_lacks_them(server):
+    graph = {
+        "images": call("DinoAestheticSampleImages"),
+        "rank": call("DinoAestheticRank", images=["images", 0]),
+        "probe": probe("rank", 1),
+    }
+    kind, details = server.wait(server.start(graph))["status"]["messages"][-1]
+    assert (kind, details["node_id"]) == ("execution_error", "rank")
 
 
 def test_a_picked_latent_decodes_to_the_picked_image(server):
@@ -342,11 +373,11 @@ def test_a_recorded_pick_does_not_carry_over_to_the_next_batch(server, page):
     page.evaluate(f"async () => {{ {widget}.value = 2; await app.queuePrompt(0); }}")
     path = server.base / "models" / "aesthetic" / "tastes" / "my taste.safetensors"
     until(path.exists)
-    assert len(Taste.load(path)) == 3 and page.evaluate(f"{widget}.value") == -1
+    assert len(Taste.load(path)) == 5 and page.evaluate(f"{widget}.value") == -1
 
 
 def test_help_pages_are_served(server):
     with urllib.request.urlopen(
-        f"{server.address}/extensions/dino-aesthetic/docs/DinoAestheticScore/en.md"
+        f"{server.address}/extensions/dino-aesthetic/docs/DinoAestheticScore.md"
     ) as response:
         assert response.read().startswith(b"# Aesthetic Score")

@@ -12,7 +12,7 @@ import weakref
 import pytest
 import torch
 from fake_host import ROOT, Blocker, Cancelled, load_pack
-from material import published_head
+from material import drawings, published_head
 from PIL import Image, ImageDraw
 
 from dino_aesthetic import Taste
@@ -36,9 +36,9 @@ def test_loading_the_pack_imports_no_timm_or_hub():
 @pytest.mark.parametrize("name", load_pack().NODE_CLASS_MAPPINGS)
 def test_every_input_has_a_tooltip_and_a_place_in_the_help_page(host, name):
     kind = load_pack().NODE_CLASS_MAPPINGS[name]
-    page = (ROOT / "web" / "docs" / name / "en.md").read_text(encoding="utf-8")
-    for part in kind.INPUT_TYPES().values():
-        for field, (sort, options) in part.items():
+    page = (ROOT / "web" / "docs" / f"{name}.md").read_text(encoding="utf-8")
+    for part in ("required", "optional"):
+        for field, (sort, options) in kind.INPUT_TYPES().get(part, {}).items():
             assert options["tooltip"] and f"`{field}`" in page and (sort != "INT" or "max" in options)
     assert all(f"`{field}`" in page for field in kind.RETURN_NAMES) and kind.CATEGORY == "aesthetic"
 
@@ -47,8 +47,8 @@ def test_score_rank_and_best_share_one_pass(node, host, batch, scorer, encoded):
     with encoded(node("Loader")["scorer"]) as sizes:
         scored, ranked, best = (
             node("Score", images=batch),
-            node("Rank", images=batch),
-            node("BestOfN", images=batch, keep=1),
+            node("Rank", images=batch, one_by_one=False),
+            node("BestOfN", images=batch, keep=1, one_by_one=False),
         )
     assert sum(sizes) == 4 and host.loads == 1 and host.progress == 12
     expected = scorer.rank(batch)
@@ -71,13 +71,17 @@ def test_latents_and_masks_follow_their_images(node, batch):
         "batch_index": [10, 11, 12, 13],
         "type": "x",
     }
-    out = node("BestOfN", images=batch, keep=3, latents=latent, masks=tags[:, 0])
+    out = node("BestOfN", images=batch, keep=3, latents=latent, masks=tags[:, 0], one_by_one=False)
     order, (kept,) = out["indices"], out["latents"]
     assert kept["samples"][:, 0, 0, 0].tolist() == out["masks"][0].flatten().tolist() == order
     assert kept["batch_index"] == [10 + index for index in order] and kept["type"] == "x"
     assert kept["noise_mask"].flatten().tolist() == [index % 2 for index in order]
     out = node(
-        "Rank", images=batch, latents={"samples": tags, "noise_mask": tags[:1]}, masks=torch.ones(8, 8)
+        "Rank",
+        images=batch,
+        latents={"samples": tags, "noise_mask": tags[:1]},
+        masks=torch.ones(8, 8),
+        one_by_one=False,
     )
     assert (
         out["latents"][0]["batch_index"] == out["indices"]
@@ -93,7 +97,7 @@ def test_lists_of_mixed_sizes(node, batch, scorer):
         {"samples": torch.full((len(each), 4, each.shape[1] // 8, 32), float(n))}
         for n, each in enumerate(batches)
     ]
-    out = node("Rank", images=batches, latents=latents)
+    out = node("Rank", images=batches, latents=latents, one_by_one=False)
     assert out["indices"] == scorer.rank(singles).indices
     assert all(
         torch.equal(image, singles[index])
@@ -110,7 +114,7 @@ def test_images_from_other_packs_may_be_bytes_or_far_out_of_range(node, batch):
 
 
 def test_when_nothing_passes(node, batch):
-    out = node("BestOfN", images=batch, min_score=99)
+    out = node("BestOfN", images=batch, min_score=99, one_by_one=False)
     assert (
         all(skipped(out[name]) for name in ("images", "latents", "masks", "scores", "filename"))
         and len(out["rejected"][0]) == 4
@@ -143,7 +147,7 @@ def test_errors(node, batch):
 
 
 def test_cancel_then_run_again(node, host, gallery, batch):
-    images, host.cancel_at = torch.rand(12, 32, 32, 3), 1
+    images, host.cancel_at = drawings(12), 1
     with pytest.raises(Cancelled):
         node("Score", images=images)
     assert host.progress < 12
@@ -193,7 +197,7 @@ def test_the_sampler_stops_early(node, host):
     early = node("BestOfNSampler", keep=2, min_score=every["scores"][3] - 1e-4, **inputs)
     assert len(host.sampled) == stop and len(early["seeds"]) == 2 and early["sheet"].shape[::3] == (1, 3)
     short = node("BestOfNSampler", keep=2, min_score=99, **inputs)
-    assert short["seeds"] == every["seeds"][:1] and "Too few" in short["report"]
+    assert short["seeds"] == every["seeds"][:1] and "none reached 99.00" in short["report"]
     assert skipped(node("BestOfNSampler", min_score=99, if_none_pass="skip what follows", **inputs)["images"])
     with pytest.raises(ValueError, match="batch_size to 1"):
         node("BestOfNSampler", **inputs | {"latent_image": {"samples": torch.zeros(2, 4, 8, 8)}})
@@ -220,7 +224,7 @@ def test_head_files_and_calibration(node, host, gallery, batch):
     ]
     with pytest.raises(ValueError, match="Calibrate Scorer"):
         node("BestOfN", images=batch, scorer=scorer, min_percentile=50)
-    images = torch.rand(12, 32, 32, 3)
+    images = drawings(12)
     calibrated = node("Calibrate", scorer=scorer, images=images)["scorer"]
     assert len(node("BestOfN", images=images, keep=12, scorer=calibrated, min_percentile=50)["indices"]) == 6
 

@@ -1,12 +1,16 @@
 import math
 import warnings
+from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dino_aesthetic.selection.policy import Selection, Verdict, chances
+from dino_aesthetic import Ranking
+from dino_aesthetic.selection.policy import IF_TOO_FEW, Selection
 from dino_aesthetic.selection.search import Candidate, SeedSearch
+from dino_aesthetic.selection.verdict import Verdict, chances
 
 
 def verdict(score, failed, angle):
@@ -24,7 +28,11 @@ verdicts = st.lists(
     max_size=20,
 )
 selections = st.builds(
-    Selection, st.integers(1, 6), st.sampled_from([0, 0.3, 1]), st.sampled_from([None, 0.0, 2.0])
+    Selection,
+    st.integers(1, 6),
+    st.sampled_from([0, 0.3, 1]),
+    st.sampled_from([None, 0.0, 2.0]),
+    if_too_few=st.just("fill"),
 )
 
 
@@ -71,3 +79,17 @@ def test_a_search_stops_as_soon_as_it_can_whatever_its_step(found, selection, st
     best = plain_order(found[: ranking.tried])
     assert ranking.images == ranking.seeds == [(98 + index) % 100 for index in ranking.indices]
     assert ranking.indices[:1] == best[:1] and (selection.diversity or ranking.indices == best[:keep])
+
+
+@pytest.mark.filterwarnings("ignore::dino_aesthetic.FailedImageWarning")
+@given(verdicts, selections, st.sampled_from(IF_TOO_FEW))
+def test_a_search_and_a_ranking_follow_one_policy(found, selection, if_too_few):
+    selection = replace(selection, diversity=0, if_too_few=if_too_few)
+    search = SeedSearch(selection, len(found), 0, 100)
+    search.run(lambda seeds: [Candidate(seed, seed, found[seed]) for seed in seeds])
+    tried = found[: len(search.tried)]
+    searched, (ranked, _) = search.ranking(), Ranking.of(range(len(tried)), tried, selection).split(selection)
+    assert (searched.images, searched.reached) == (ranked.images, ranked.reached)
+    wanted = min(selection.keep, len(tried))
+    passing = min(wanted, sum(map(selection.passes, tried)))
+    assert len(ranked) == {"skip": passing, "best": max(passing, 1), "fill": wanted}[if_too_few]

@@ -20,13 +20,14 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from dino_aesthetic import ModelError, Scorer, StorageError, Taste
-from dino_aesthetic.embedding.cache import Embedding, State
+from dino_aesthetic.backbones.dino import DINOV2_SMALL
+from dino_aesthetic.embedding.cache import Embedding
 from dino_aesthetic.embedding.store import Store
-from dino_aesthetic.heads.headfile import read_model
-from dino_aesthetic.heads.models import MODELS
+from dino_aesthetic.images.failures import State
 from dino_aesthetic.labelling.session import Session
-from dino_aesthetic.taste import Report
+from dino_aesthetic.scoring.loading import read_head
 from dino_aesthetic.taste.picks import Kind, Picks
+from dino_aesthetic.taste.taste import Report
 from dino_aesthetic.training import read_dataset
 
 FORMAT_1 = ROOT / "tests" / "formats" / "1"
@@ -72,8 +73,8 @@ def test_released_picks_resume_and_train(scorer, tmp_path):
 def test_any_picks_survive_a_file_and_count_once(tmp_path_factory, picks):
     picks = [(kind, a, b if kind == Kind.PAIR else a, value) for kind, a, b, value in picks]
     features = torch.randn(5, 18 * 384, generator=torch.Generator().manual_seed(0))
-    made = Picks(features[:0]).extended(features, picks)
-    taste = Taste(MODELS["dinov2-small"], ((1.0, made),), Report(len(made)))
+    made = Picks.none(DINOV2_SMALL.layout).extended(features, picks)
+    taste = Taste(DINOV2_SMALL, ((1.0, made),), Report(len(made)))
     path = tmp_path_factory.getbasetemp() / "any.safetensors"
     taste.save(path)
     assert Taste.load(path).same_as(taste)
@@ -88,7 +89,7 @@ def test_a_file_cut_anywhere_is_refused_by_name(tmp_path_factory, name, share):
     data, path = (FORMAT_1 / name).read_bytes(), tmp_path_factory.getbasetemp() / name
     path.write_bytes(data[: int(len(data) * share)])
     with pytest.raises(ModelError, match=f"{name} is damaged"):
-        Taste.load(path) if "taste" in name else read_model(path)
+        Taste.load(path) if "taste" in name else read_head(path)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_a_file_cut_anywhere_is_refused_by_name(tmp_path_factory, name, share):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "format 2.*Update"),
+        ({"format": 3}, "format 3.*Update"),
         ({"backbone": "resnet50"}, "resnet50"),
         ({"backbone": "vit_base_patch16_dinov3.lvd1689m"}, "doesn't fit|don't match"),
         ({"features": "other"}, "features other"),
@@ -135,19 +136,21 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch, name):
     thing = (
         Taste.load(FORMAT_1 / "taste.safetensors")
         if name == "taste"
-        else read_model(FORMAT_1 / "head-published.pt")
+        else Scorer.load(FORMAT_1 / "head-published.pt")
     )
-    (tmp_path / name).write_text("earlier")
+    thing.save(tmp_path / name)
+    earlier = {path: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(StorageError, match="No space left"):
         thing.save(tmp_path / name)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
 
 
 def test_a_kill_during_a_write_leaves_the_earlier_file(tmp_path):
     (tmp_path / "file").write_text("earlier")
     code = (
-        "import os, sys\nfrom dino_aesthetic.storage.files import replacing\nwith replacing(sys.argv[1]) as f: "
+        "import os, sys\nfrom dino_aesthetic.storage.files import FileKind, replacing\n"
+        "with replacing(sys.argv[1], FileKind('note', bool)) as f: "
         "f.write(b'x'); f.flush(); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "file"]).returncode == 9
@@ -156,14 +159,15 @@ def test_a_kill_during_a_write_leaves_the_earlier_file(tmp_path):
 
 def test_a_full_store_does_not_stop_scoring(scorer, batch, tmp_path):
     stored = scorer.with_store(tmp_path / "store")
-    stored.store._connection.execute("PRAGMA max_page_count = 4")
+    stored.formula.store._connection.execute("PRAGMA max_page_count = 4")
     with pytest.warns(UserWarning, match="disk is full"):
         assert torch.equal(stored.score(batch), scorer.score(batch))
 
 
 WRITER = """
 import sys, numpy as np
-from dino_aesthetic.embedding.cache import Embedding, State
+from dino_aesthetic.embedding.cache import Embedding
+from dino_aesthetic.images.failures import State
 from dino_aesthetic.embedding.store import Store
 store = Store(sys.argv[1])
 for number in range(int(sys.argv[3])):

@@ -6,8 +6,10 @@ import torch
 from material import as_float, published_head
 
 from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, Taste
-from dino_aesthetic.heads.models import MODELS
-from dino_aesthetic.taste.learning import Fitted, prefer
+from dino_aesthetic.backbones.dino import DINOV3_BASE
+from dino_aesthetic.taste import learning
+from dino_aesthetic.taste.evidence import preference
+from dino_aesthetic.taste.learning import Fitted
 from dino_aesthetic.taste.picks import Picks
 from dino_aesthetic.taste.posterior import Posterior
 from dino_aesthetic.training.metrics import srocc
@@ -85,7 +87,10 @@ def test_it_extends_from_a_file_and_counts_no_pick_twice(scorer, photos, tmp_pat
         *(scorer.with_taste(each).score(photos) for each in (extended, scorer.learn_taste(pairs=pairs))),
         atol=1e-2,
     )
-    changed = prefer(scorer, photos[:4], 1, prefer(scorer, photos[:4], 0, None))
+    changed = None
+    for winner in (0, 1):
+        evidence = preference(scorer.formula.readers[0], photos[:4], winner)
+        changed = learning.extended(scorer.head, changed, evidence, winner=True)
     assert len(changed) == 3
 
 
@@ -110,11 +115,11 @@ def test_the_report_tells_learning_from_noise(scorer, by_warmth):
 
 def test_held_out_leads_equal_a_refit_without_the_pick(scorer, by_warmth):
     picks = scorer.learn_taste(**picks_of("pairs", by_warmth[0])).picks
-    fitted = Fitted.over(picks, scorer.model)
-    generic = (scorer.model.scores(picks.features) - fitted.centre) / fitted.spread
+    fitted = Fitted.over(picks, scorer.head)
+    generic = (scorer.head.scores(picks.features) - fitted.centre) / fitted.spread
     (_, winner, loser), *rest = picks.values
     without = Posterior(
-        Picks(picks.features, {key: picks.values[key] for key in rest}), fitted.points, generic
+        Picks(picks.layout, picks.features, {key: picks.values[key] for key in rest}), fitted.points, generic
     )
     opinion = without.opinion(fitted.points, generic)
     assert float(fitted.posterior.held_out()[0][0]) == pytest.approx(
@@ -125,7 +130,7 @@ def test_held_out_leads_equal_a_refit_without_the_pick(scorer, by_warmth):
 def test_refusals(scorer, photos):
     taste = scorer.learn_taste(liked=photos[0])
     with pytest.raises(ModelError, match=r"dinov3-base.*dinov2-small"):
-        scorer.with_taste(dataclasses.replace(taste, spec=MODELS["dinov3-base"]))
+        scorer.with_taste(dataclasses.replace(taste, backbone=DINOV3_BASE))
     for picks, message in (
         ({"pairs": photos[:2]}, "list of"),
         ({"ratings": [(photos[0], "good")]}, "must be a number"),

@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.stats import pearsonr, spearmanr
 
 from dino_aesthetic import InputError, Scorer
+from dino_aesthetic.embedding.cache import cache_of
 from dino_aesthetic.training import Dataset, cross_validate, evaluate, read_dataset, train
 from dino_aesthetic.training.metrics import plcc, srocc
 from dino_aesthetic.training.recipes.ridge import solve
@@ -67,7 +68,7 @@ def test_a_seed_repeats_and_an_interrupted_run_resumes(tables, scorer, encoded, 
             raise KeyboardInterrupt
 
     def run(**options):
-        scorer.backbone.cache.clear()
+        cache_of(scorer.backbone).clear()
         return train(
             tables[0], recipe="published", device="cpu", store=tmp_path / "store", **options
         ).fit.history

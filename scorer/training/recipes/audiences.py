@@ -10,23 +10,24 @@ from torch.nn import functional as F
 from ...audience.coding import Raters, Traits
 from ...audience.head import AudienceHead
 from ...audience.histograms import distance, group_means, histograms_of, levels_of
-from ...backbones.layout import PARTS
+from ...backbones.layout import Layout
 from ...heads.modules import Standardiser
 from ..metrics import srocc
 from ..sources.dataset import Ratings
 from ..sources.splits import Split
 from .descent import Row, descend
 from .fit import Fit
-from .ridge import PROFILES, prior
+from .ridge import prior
 
 REGIMES = ("giaa", "sgiaa", "piaa")
-_COMPONENTS = 384
-_REFERENCES = 512
+# The sizes and rates below were compared on one fold of the photos.
+_COMPONENTS = 384  # more fit no better, and make the file larger
+_REFERENCES = 512  # images kept for percentiles, which they give to about two points
 _STEPS, _BATCH = 100, 512  # an epoch, which is the same work for any amount of data
 _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.1
 _NOISE = 7.0  # added to the components, over the root of the number of images; it acts as a ridge
 _MEASURED = 10_000  # examples of each side
-_HIDDEN_TRAITS = 0.15
+_HIDDEN_TRAITS = 0.15  # how often training leaves a trait out; more blurs the differences between people
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,16 @@ def examples(regime: str, image: Tensor, rater: Tensor, histogram: Tensor, codes
 
 
 def fit_audience(
-    network: str, regime: str, table: Ratings, raters: Raters, features: Tensor, split: Split, epochs: int
+    layout: Layout,
+    network: str,
+    regime: str,
+    table: Ratings,
+    raters: Raters,
+    features: Tensor,
+    split: Split,
+    epochs: int,
 ) -> Fit:
-    head = _new_head(network, table, raters, features, split.train | split.val)
+    head = _new_head(layout, network, table, raters, features, split.train | split.val)
     components = head.components(features)
     head.reference = components[torch.randperm(len(components))[: len(head.reference)]]
     codes = head.traits.codes(raters)
@@ -119,20 +127,20 @@ def fit_audience(
     )
 
 
-def _new_head(network: str, table: Ratings, raters: Raters, features: Tensor, used: Tensor) -> AudienceHead:
-    width = features.shape[1] // PARTS
+def _new_head(
+    layout: Layout, network: str, table: Ratings, raters: Raters, features: Tensor, used: Tensor
+) -> AudienceHead:
     traits = Traits([]) if network == "nima" else Traits.of(raters)
     ratings = table.value[used[table.image]]
     levels = levels_of(ratings)
     count = min(_COMPONENTS, int(used.sum()) - 1)
-    head = AudienceHead(width, network, traits.described, count, len(levels), min(_REFERENCES, len(features)))
+    head = AudienceHead(
+        layout, network, traits.described, count, len(levels), min(_REFERENCES, len(features))
+    )
     head.levels, head.spread = levels.float(), ratings.std().float()
     head.audience, head.population = traits.code({}), traits.code({})
-    head.standardiser = Standardiser(width).fit(features[used])
-    outputs = head.standardiser.outputs
-    scale = (
-        sum(prior(profile, 1.0, outputs) for profile in PROFILES) / len(PROFILES) + torch.zeros(outputs)
-    ).sqrt()
+    head.standardiser = Standardiser(layout).fit(features[used])
+    scale = torch.stack([prior(layout, emphasis, 1.0) for emphasis in layout.emphases]).mean(dim=0).sqrt()
     sample = features[used][torch.randperm(int(used.sum()))[:5000]]
     directions = torch.svd_lowrank(head.standardiser(sample) * scale, q=count)[2]
     # Not whitened: weak directions stay weak, which is most of the regularisation.

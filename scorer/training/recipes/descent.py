@@ -7,13 +7,15 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
+from ...backbones.settings import plain_torch
+
 Row = dict[str, float]
 
 
 @contextmanager
 def repeatable(seed: int) -> Iterator[None]:
     """Seeded and able to take gradients, whatever mode the host is in, and leaving no trace."""
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+    with plain_torch(), torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         yield
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...heads.modules import Head
+from ...heads.modules import HeadModule
 from ..sources.dataset import Dataset
 from ..sources.pairs import Pairs, sample_pairs
 from .descent import Row
@@ -17,7 +17,7 @@ _ROUNDS = 24
 
 @dataclass(frozen=True)
 class Fit:
-    head: Head
+    head: HeadModule
     metrics: dict[str, Row]  # by side of the split
     history: list[Row]  # by epoch, or by strength of regularisation
     best: int  # the row of `history` that was kept

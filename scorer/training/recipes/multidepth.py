@@ -3,15 +3,16 @@
 import torch
 from torch import Tensor
 
+from ...backbones.layout import Layout
 from ...heads.modules import LinearHead
 from ..sources.dataset import Dataset
 from ..sources.pairs import Pairs, partners
 from ..sources.splits import Split
 from .fit import Fit
-from .ridge import PROFILES, prior, solve
+from .ridge import prior, solve
 
 PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-_ROUNDS = 32
+_ROUNDS = 32  # of random partners for each rated image; more only costs time
 _FOLDS_BELOW = 2500  # images; with more, the one validation side is steady enough
 # A win means a lead of about one deviation, but one choice says less than a mean rating.
 _WIN, _CHOICE_WEIGHT = 1.5, 0.15
@@ -58,10 +59,15 @@ def held_out_sharpness(
 
 
 def fit_multidepth(
-    dataset: Dataset, features: Tensor, split: Split, choices: dict[str, Pairs], generator: torch.Generator
+    layout: Layout,
+    dataset: Dataset,
+    features: Tensor,
+    split: Split,
+    choices: dict[str, Pairs],
+    generator: torch.Generator,
 ) -> Fit:
     used = split.train | split.val
-    head = LinearHead(features.shape[1] // len(PROFILES["all depths"]))
+    head = LinearHead(layout)
     inputs = head.standardiser.fit(features[used])(features)
     evidence = wanted_leads(dataset, used, generator)
     folds = split.inner_folds(5) if used.sum() < _FOLDS_BELOW else []
@@ -69,20 +75,20 @@ def fit_multidepth(
         split.val
     ]
 
-    settings = [(profile, penalty) for profile in PROFILES for penalty in PENALTIES]
-    priors = torch.stack([prior(*setting, inputs.shape[1]) for setting in settings], dim=1)
+    settings = [(emphasis, penalty) for emphasis in layout.emphases for penalty in PENALTIES]
+    priors = torch.stack([prior(layout, *setting) for setting in settings], dim=1)
     weights = solve(inputs, [evidence.within(~fold) for fold in folds] + [evidence], priors)
     scores = torch.tensordot(inputs, weights, dims=1)  # (images, folds and then the full fit, settings)
 
-    # Each profile at its best penalty; then their mean, weighted by how well each validates.
+    # Each emphasis at its best penalty; then their mean, weighted by how well each validates.
     held, leads = _held_out([evidence.within(fold) for fold in folds], scores)
     errors = (held.weight[:, None] * (leads - held.outcome[:, None]).square()).sum(dim=0) / held.weight.sum()
-    least, best = errors.view(len(PROFILES), -1).min(dim=1)
+    least, best = errors.view(len(layout.emphases), -1).min(dim=1)
     shares = torch.softmax(-least / least.min() * used.sum().sqrt(), dim=0)
-    mixes = torch.zeros(len(PENALTIES) + 1, len(PROFILES), len(PENALTIES))
+    mixes = torch.zeros(len(PENALTIES) + 1, len(layout.emphases), len(PENALTIES))
     for place in range(len(PENALTIES)):
         mixes[place, :, place] = shares  # for the curves
-    mixes[-1, torch.arange(len(PROFILES)), best] = shares
+    mixes[-1, torch.arange(len(layout.emphases)), best] = shares
     mixed = scores @ mixes.flatten(1).T
     sharpness = held_out_sharpness(dataset, folds, mixed[:, :, -1], generator)
     head.weight = weights[:, -1] @ mixes[-1].flatten() * sharpness
@@ -105,8 +111,8 @@ def fit_multidepth(
         for penalty, row in zip(PENALTIES, rows, strict=True)
     ]
     chosen = {
-        profile: {"penalty": PENALTIES[place], "share": round(float(share), 2)}
-        for profile, place, share in zip(PROFILES, best.tolist(), shares, strict=True)
+        emphasis: {"penalty": PENALTIES[place], "share": round(float(share), 2)}
+        for emphasis, place, share in zip(layout.emphases, best.tolist(), shares, strict=True)
     }
     return Fit(head, metrics, history, int(best[shares.argmax()]), chosen)
 

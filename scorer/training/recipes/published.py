@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ...heads.models import ModelSpec
+from ...backbones.layout import Layout
 from ...heads.modules import PublishedHead
 from ..sources.pairs import Pairs
 from .descent import Row, descend
@@ -14,8 +14,8 @@ from .fit import Fit
 EPOCHS = 20
 
 
-def fit_published(spec: ModelSpec, features: Tensor, choices: dict[str, Pairs], epochs: int) -> Fit:
-    head = PublishedHead(spec.width)
+def fit_published(layout: Layout, features: Tensor, choices: dict[str, Pairs], epochs: int) -> Fit:
+    head = PublishedHead(layout)
     pooled = head.pooled(features)
 
     def losses() -> Iterator[Tensor]:

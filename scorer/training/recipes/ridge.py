@@ -5,28 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ...backbones.layout import DEPTHS
+from ...backbones.layout import Layout
 from ..sources.pairs import Pairs
 
 
-def _profile(growth: float, statistics: tuple[float, float, float]) -> Tensor:
-    weights = growth ** torch.arange(len(DEPTHS), dtype=torch.float64)[:, None] * torch.tensor(statistics)
-    return (weights / weights.sum()).flatten().float()
-
-
-# How much each part of the features may say. Subject matter lives in the last blocks,
-# and style and finish in the middle ones; which of them counts depends on the data.
-PROFILES = {
-    "all depths": _profile(1.0, (1, 1, 1)),
-    "late depths": _profile(1.6, (1, 1, 1)),
-    "last patches": _profile(100.0, (0, 1, 0.2)),
-}
-
-
-def prior(profile: str, penalty: float, outputs: int) -> Tensor:
-    """The variance that each weight is allowed."""
-    per_part = outputs // len(PROFILES[profile])
-    return PROFILES[profile].repeat_interleave(per_part) / (per_part * penalty)
+def prior(layout: Layout, emphasis: str, penalty: float) -> Tensor:
+    """The variance that the weight of each of a `Standardiser`'s outputs is allowed."""
+    per_part = layout.width + 1
+    return torch.tensor(layout.emphases[emphasis]).repeat_interleave(per_part) / (per_part * penalty)
 
 
 def solve(inputs: Tensor, problems: Sequence[Pairs], priors: Tensor) -> Tensor:

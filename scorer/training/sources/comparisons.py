@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...storage.database import DATABASE_VERSION, PICKS_APPLICATION
-from ...storage.files import newer_format
+from ...storage.tensors import newer_format
 from ...storage.text import plain
 from .tables import Table, find_roles
 
@@ -47,9 +47,12 @@ def read_comparisons(path: Path, columns: Mapping[str, str]) -> Table:
         )
     if not found:
         raise InputError(f"{path} has no decisions. Label some pairs first.")
-    rows = [["" if cell is None else str(cell).strip() for cell in row[1:]] for row in found]
+    cells = {
+        column: ["" if row[column + 1] is None else str(row[column + 1]).strip() for row in found]
+        for column in range(len(header))
+    }
     names = [plain(name) for name in header]
     if "group" in roles and "prompt" in names:
-        for row in rows:
-            row[roles["group"]] = row[roles["group"]] or row[names.index("prompt")]
-    return Table(path, header, rows, [row[0] for row in found], roles)
+        both = zip(cells[roles["group"]], cells[names.index("prompt")], strict=True)
+        cells[roles["group"]] = [case or prompt for case, prompt in both]
+    return Table(path, header, cells, [row[0] for row in found], roles)

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...backbones.layout import PARTS
+from ...embedding.reader import Reader
+from ...embedding.stages import Progress, embed
 from ...errors import InputError
-from ...scorer import Progress, Scorer
 from ...storage.files import PathLike
 from ...storage.text import plain
+from ...taste.labels import OUTCOMES
 from .comparisons import is_database, read_comparisons
 from .pairs import Pairs
 from .paths import ImageIndex
@@ -23,12 +24,13 @@ from .tables import Table, check_columns, existing, read_table
 MAX_IMAGES = 100_000
 RATINGS = ("image", "rating")
 _LAYOUTS = (RATINGS, ("image_a", "image_b", "choice"), ("winner", "loser"))
-_OUTCOMES = {"a": 1.0, "b": 0.0, "tie": 0.5, "skip": None}
+# What people call a choice, and the stored label that it amounts to.
 _LABELS = {
-    **dict.fromkeys(("a", "left", "image_a"), "a"),
-    **dict.fromkeys(("b", "right", "image_b"), "b"),
-    **dict.fromkeys(("tie", "equal", "draw", "both_good", "both_bad"), "tie"),
-    **dict.fromkeys(("skip", "skipped"), "skip"),
+    **{label: label for label in OUTCOMES},
+    **dict.fromkeys(("a", "image_a"), "left"),
+    **dict.fromkeys(("b", "image_b"), "right"),
+    **dict.fromkeys(("tie", "equal", "draw"), "both_good"),
+    "skipped": "skip",
 }
 
 
@@ -55,6 +57,7 @@ class Dataset:
     ratings: list[Ratings] = field(default_factory=list)
     choices: list[tuple[Path, Pairs]] = field(default_factory=list)
     groups: set[tuple[int, str]] = field(default_factory=set)  # images, and their cases or prompts
+    group_columns: set[str] = field(default_factory=set)  # where those came from, for messages
     folds: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -66,13 +69,13 @@ class Dataset:
             [str(table.source) for table in self.ratings] + [str(path) for path, _ in self.choices]
         )
 
-    def features(self, scorer: Scorer, progress: Progress | None = None) -> Tensor:
-        """(images, features); an image with several crops gets their mean."""
-        features = np.empty((len(self), PARTS * scorer.model.spec.width), np.float32)
-        for job in scorer.embed(self.paths, progress):
-            if job.embedding is None:
-                raise InputError(f"{self.origins[job.position]}: {self.paths[job.position]}: {job.error}")
-            features[job.position] = job.embedding.views.mean(axis=0)
+    def features(self, reader: Reader, progress: Progress | None = None) -> Tensor:
+        """(images, features); an image with several views gets their mean."""
+        features = np.empty((len(self), reader.backbone.spec.layout.size), np.float32)
+        for each in embed(self.paths, reader, progress):
+            if each.error:
+                raise InputError(f"{self.origins[each.position]}: {each.name}: {each.error}")
+            features[each.position] = each.embedding.views.mean(axis=0)
         return torch.from_numpy(features)
 
 
@@ -97,7 +100,7 @@ def read_dataset(
         return sources
     columns = columns or {}
     check_columns(columns)
-    meanings = dict(_LABELS)
+    meanings = {}
     for label, meaning in (labels or {}).items():
         if plain(meaning) not in _LABELS:
             raise InputError(f"The label {label!r} can mean a, b, tie or skip, not {meaning!r}.")
@@ -105,15 +108,16 @@ def read_dataset(
     index = ImageIndex(Path(images) if images else None)
     dataset = Dataset(index.paths, index.keys, index.origins)
     unused = dict(columns)
+    named: set[str] = set()
     for path in _files(sources):
         table = read_comparisons(path, columns) if is_database(path) else read_table(path, _LAYOUTS, columns)
-        _check_count(table, len(dataset))
+        _check_count(table, named, images)
         _note_mapped(table, unused)
         if "image_a" in table.roles or "loser" in table.roles:
             _add_choices(dataset, table, index, meanings)
         else:
             numbers, values = _add_rows(dataset, table, index, "image"), table.numbers("rating")
-            raters = table.cells("rater", required=False)
+            raters = table.raters()
             dataset.ratings.append(Ratings(path, numbers, torch.tensor(values, dtype=torch.float64), raters))
     if not len(dataset):
         raise InputError("There is no data. Give at least one table or database.")
@@ -124,6 +128,10 @@ def read_dataset(
         if all(number is None for number in known):
             raise InputError(f"{path} names none of the images in {dataset.name}. Check its paths.")
         _add_groups(dataset, table, known)
+    if len({group for _, group in dataset.groups}) == 1 and len(dataset.groups) == len(dataset):
+        dataset.groups.clear()  # one prompt for all the images sets none apart
+    if labels and not dataset.choices:
+        raise InputError("Labels were given, but no source has choices. Leave --label out.")
     for role, name in unused.items():
         raise InputError(f"No source has a column {name!r}, which was given for {role}. Check its spelling.")
     return dataset
@@ -139,12 +147,14 @@ def _note_mapped(table: Table, unused: dict[str, str]) -> None:
             del unused[role]
 
 
-def _check_count(table: Table, so_far: int) -> None:
-    roles: list[str] = [role for role in ("image", "image_a", "image_b") if role in table.roles] or [
-        "winner",
-        "loser",
-    ]
-    if so_far + len({cell for role in roles for cell in table.cells(role)}) > MAX_IMAGES:
+def _check_count(table: Table, named: set[str], images: PathLike | None) -> None:
+    """By their names, so that too many are refused before any is opened."""
+    roles: list[str] = [role for role in ("image", "image_a", "image_b") if role in table.roles]
+    roles = roles or ["winner", "loser"]
+    root = os.path.abspath(images or table.path.parent)
+    cells = {cell for role in roles for cell in table.cells(role)}
+    named.update(os.path.normpath(os.path.join(root, cell.replace("\\", "/"))) for cell in cells)
+    if len(named) > MAX_IMAGES:
         raise InputError(f"{table.path} brings the images past the limit of {MAX_IMAGES:,}. Use a sample.")
 
 
@@ -155,6 +165,8 @@ def _add_rows(dataset: Dataset, table: Table, index: ImageIndex, role: str) -> T
 
 
 def _add_groups(dataset: Dataset, table: Table, numbers: Iterable[int | None]) -> None:
+    if "group" in table.roles:
+        dataset.group_columns.add(table.header[table.roles["group"]])
     rows = zip(
         numbers, table.cells("group", required=False), table.cells("fold", required=False), strict=True
     )
@@ -171,7 +183,7 @@ def _add_groups(dataset: Dataset, table: Table, numbers: Iterable[int | None]) -
 def _add_choices(dataset: Dataset, table: Table, index: ImageIndex, meanings: Mapping[str, str]) -> None:
     sides = ("image_a", "image_b") if "image_a" in table.roles else ("winner", "loser")
     if sides[0] == "winner":
-        outcomes: list[float | None] = [1.0] * len(table.rows)
+        outcomes: list[float | None] = [1.0] * len(table)
     else:
         outcomes = _outcomes(table, meanings)
     strengths = table.numbers("strength", default=1.0)
@@ -192,13 +204,20 @@ def _outcomes(table: Table, meanings: Mapping[str, str]) -> list[float | None]:
     for row, (label, first, second) in enumerate(
         zip(labels, table.cells("image_a"), table.cells("image_b"), strict=True)
     ):
-        # A choice may also be the winning image's own name.
-        meaning = "a" if label == first else "b" if label == second else meanings.get(plain(label))
+        # A choice may also be the winning image's own name, unless the user has said what it means.
+        by_name = "left" if label == first else "right" if label == second else None
+        usual, meaning = _LABELS.get(plain(label)), meanings.get(plain(label))
+        if meaning is None and by_name and usual not in (None, by_name):
+            raise InputError(
+                f"{table.where(row)}: the choice {label!r} is both a side and the name of an image. "
+                f"Say which it means, as in --label {label}=a, or give the images' whole names."
+            )
+        meaning = meaning or by_name or usual
         if meaning is None:
             found = ", ".join(f"{text!r} ({count})" for text, count in Counter(labels).most_common(20))
             raise InputError(
                 f"{table.where(row)}: unknown label {label!r}. The labels found are {found}. "
                 f"Say what each means, as in --label {label}=a (or b, tie, skip)."
             )
-        outcomes.append(_OUTCOMES[meaning])
+        outcomes.append(OUTCOMES[meaning])
     return outcomes

@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path, PureWindowsPath
 
 from ...errors import ImageError, InputError
-from ...images.decode import check_file
+from ...images.decode import opened
 from ...images.folders import find_images
 from ...images.inputs import content_key
 from .tables import Table
@@ -69,8 +69,8 @@ class ImageIndex:
 
     def _add(self, path: Path, origin: str) -> int:
         if path not in self._by_path:
-            check_file(path)
-            key = content_key(path)
+            with opened(path):  # which checks its header
+                key = content_key(path)
             if key not in self._by_key:
                 self._by_key[key] = len(self.paths)
                 self.paths.append(path)

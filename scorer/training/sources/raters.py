@@ -20,7 +20,7 @@ def read_raters(
     traits: Sequence[str] | None,
     columns: Mapping[str, str],
 ) -> Raters:
-    """The raters named in `of_rows`, with the given traits.
+    """The raters named in `of_rows`, as `Table.raters` spells them, with the given traits.
 
     By default these are all the columns of the table at `path` or, without one, the id alone.
     """
@@ -29,7 +29,7 @@ def read_raters(
             f"{source}: rating number {of_rows.index('') + 1} has no rater. "
             "Give every row one, or map the column as in --column rater=NAME."
         )
-    spellings = {name.casefold(): name for name in sorted(set(of_rows), reverse=True)}
+    spellings = {name.casefold(): name for name in set(of_rows)}
     places = {key: place for place, key in enumerate(sorted(spellings))}
     ids = [spellings[key] for key in places]
     available = {RATER: ids} | (_read_traits(path, places, columns, traits) if path else {})
@@ -49,7 +49,7 @@ def _read_traits(
     path: PathLike, places: Mapping[str, int], columns: Mapping[str, str], wanted: Sequence[str] | None
 ) -> dict[str, list[str]]:
     """Every column, by name. Those not `wanted` are left empty, and so may hold anything."""
-    table = read_table(existing(path), ((RATER,),), columns)
+    table = read_table(existing(path), ((RATER,),), columns, whole=True)
     rows = [(row, places.get(name.casefold())) for row, name in enumerate(table.cells(RATER))]
     if all(rater is None for _, rater in rows):
         raise InputError(f"{path} lists none of the raters in the ratings. Use the same ids in both.")
@@ -59,7 +59,7 @@ def _read_traits(
             continue
         cells = traits[name] = [""] * len(places)
         for row, rater in rows if not wanted or plain(name) in map(plain, wanted) else []:
-            cell = table.rows[row][column]
+            cell = table.columns[column][row]
             if rater is None or not cell or cell.casefold() in _MISSING:
                 continue
             if cells[rater] and plain(cells[rater]) != plain(cell):

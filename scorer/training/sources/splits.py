@@ -90,10 +90,14 @@ def split_dataset(dataset: Dataset, seed: int, among: Tensor | None = None) -> S
         needed = [split.train, split.val] + ([test] if among is None else [])
         if train.sum() > pool.sum() / 2 and all(_has_preference(dataset, side) for side in needed):
             return split
+    grouped = ""
+    if dataset.groups:
+        columns = " and ".join(map(repr, sorted(dataset.group_columns)))
+        grouped = f" The column {columns} keeps images together; rename it to split image by image."
     raise InputError(
         f"{dataset.name}: too little data to split. Its {len(dataset)} images form {len(set(names))} "
         "independent cases, and each side needs two images that people rate differently. "
-        "Add more cases, or more varied ratings."
+        f"Add more cases, or more varied ratings.{grouped}"
     )
 
 

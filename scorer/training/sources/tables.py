@@ -1,16 +1,19 @@
 """Reads tables as people save them: any common separator, decimal mark and header."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from charset_normalizer import from_bytes
 
 from ...errors import InputError
+from ...images.formats import PICTURE_EXTENSIONS
 from ...storage.files import PathLike
 from ...storage.text import number, plain
 
@@ -37,10 +40,13 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 class Table:
     path: Path
     header: list[str]
-    rows: list[list[str]]
-    lines: list[int]
+    columns: dict[int, list[str]]  # only those that are read
+    lines: Sequence[int]
     roles: dict[str, int]  # column of each name in COLUMNS that was found
     separator: str = ","
+
+    def __len__(self) -> int:
+        return len(self.lines)
 
     def where(self, row: int) -> str:
         return f"{self.path}, row {self.lines[row]}"
@@ -48,15 +54,21 @@ class Table:
     def cells(self, role: str, required: bool = True) -> list[str]:
         """A column's text. One that isn't `required` may be missing, or have empty cells."""
         if role not in self.roles:
-            return [""] * len(self.rows)
+            return [""] * len(self)
         column = self.roles[role]
-        cells = [row[column] for row in self.rows]
+        cells = self.columns[column]
         if required and "" in cells:
             raise InputError(
                 f"{self.where(cells.index(''))}: {self.header[column]} is empty. Fill it in, or "
                 "delete the row."
             )
         return cells
+
+    def raters(self, required: bool = False) -> list[str]:
+        """With one spelling for names that differ only in case."""
+        cells = self.cells("rater", required)
+        spellings = {name.casefold(): name for name in sorted(set(cells), reverse=True)}
+        return [spellings[cell.casefold()] for cell in cells]
 
     def numbers(self, role: str, default: float | None = None) -> list[float]:
         cells = self.cells(role, required=default is None)
@@ -87,31 +99,37 @@ def check_columns(columns: Mapping[str, str]) -> None:
 def find_roles(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, int]:
     names = [plain(name) for name in header]
     mapped = {role: names.index(plain(name)) for role, name in columns.items() if plain(name) in names}
+    taken = {column for role, column in mapped.items() if role != "group"}  # any column can also group
     roles = {}
     for role, usual in COLUMNS.items():
         found = [names.index(name) for name in usual if name in names]
-        if found and found[0] not in mapped.values():
+        if found and found[0] not in taken:
             roles[role] = found[0]
     return roles | mapped
 
 
-def read_table(path: Path, layouts: Sequence[Sequence[str]], columns: Mapping[str, str]) -> Table:
-    """The table whose header, in the first rows, has all the columns of one of the `layouts`."""
-    text = _read_text(path)
+def read_table(
+    path: Path, layouts: Sequence[Sequence[str]], columns: Mapping[str, str], whole: bool = False
+) -> Table:
+    """The table whose header, in the first rows, has all the columns of one of the `layouts`.
+
+    It holds the columns that have a role or, if it is to be `whole`, all of them.
+    """
+    encoding = _encoding(path)
     widest: list[str] = []
     for separator in ",;\t|":
-        rows = _rows(text, separator, path)
-        try:
-            for _, header in islice(rows, _HEADER_WITHIN):
-                roles = find_roles(header, columns)
-                if any(all(role in roles for role in layout) for layout in layouts):
-                    break
-                widest = max(widest, header, key=len)
-            else:
-                continue
-        except InputError:
-            continue  # quotes don't parse with this separator
-        return _table(path, header, rows, roles, separator)
+        with closing(_rows(path, encoding, separator)) as rows:
+            try:
+                for _, header in islice(rows, _HEADER_WITHIN):
+                    roles = find_roles(header, columns)
+                    if any(all(role in roles for role in layout) for layout in layouts):
+                        break
+                    widest = max(widest, header, key=len)
+                else:
+                    continue
+            except InputError:
+                continue  # quotes don't parse with this separator
+            return _table(path, header, rows, roles, separator, whole)
     wanted = "; or ".join(", ".join(columns.get(role, role) for role in layout) for layout in layouts)
     raise InputError(
         f"{path} needs a header with the columns {wanted}. It has: {', '.join(widest)[:300] or 'nothing'}. "
@@ -125,12 +143,17 @@ def _table(
     rest: Iterator[tuple[int, list[str]]],
     roles: dict[str, int],
     separator: str,
+    whole: bool,
 ) -> Table:
     names = [plain(name) for name in header]
     for column in roles.values():
         if names.count(names[column]) > 1:
             raise InputError(f"{path} has two columns called {header[column]}. Rename one.")
-    rows, lines = [], []
+    columns: dict[int, list[str]] = {
+        column: [] for column in (range(len(header)) if whole else roles.values())
+    }
+    lines = array("I")
+    shared: dict[str, str] = {}  # names and ratings repeat, and one copy of each keeps a table small
     for line, row in rest:
         if any(row[len(header) :]):
             raise InputError(
@@ -138,26 +161,50 @@ def _table(
                 f"Put quotes round any value that holds {separator!r}."
             )
         if row != header:  # tables that were joined end to end repeat it
-            rows.append(row + [""] * (len(header) - len(row)))
+            row += [""] * (len(header) - len(row))
+            for column, cells in columns.items():
+                cells.append(shared.setdefault(row[column], row[column]))
             lines.append(line)
-    if not rows:
+    if not lines:
         raise InputError(f"{path} has a header but no rows. Add some.")
-    return Table(path, header, rows, lines, roles, separator)
+    return Table(path, header, columns, lines, roles, separator)
 
 
-def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t"
-    )
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, row {reader.line_num} can't be read ({error}). Check its quotes."
-        ) from error
+def _rows(path: Path, encoding: str, separator: str) -> Generator[tuple[int, list[str]], None, None]:
+    """Those that aren't empty, each with the line that it starts on."""
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": separator != "\t"}
+    spanned: list[str] = []  # the lines of the row being read
+    start = 1
+
+    def lines(file: Iterable[str]) -> Iterator[str]:
+        for line in file:
+            spanned.append(line)
+            yield line
+
+    with path.open(encoding=encoding, newline="") as file:
+        try:
+            for row in csv.reader(lines(file), **dialect):
+                if len(spanned) > 1:
+                    _check_quotes(spanned, row, dialect)
+                cells = [cell.strip() for cell in row]
+                if any(cells):
+                    yield start, cells
+                start += len(spanned)
+                spanned.clear()
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, row {start} has a quote that isn't closed, and would swallow the rows after it "
+                f"({error}). Close it, or remove it."
+            ) from error
+
+
+def _check_quotes(lines: list[str], row: list[str], dialect: dict[str, Any]) -> None:
+    """A cell may have several lines, as a prompt does. But it must end properly, and hold no rows."""
+    list(csv.reader((line.rstrip() + "\n" for line in lines), strict=True, **dialect))
+    for line in (line for cell in row for line in cell.splitlines()[1:]):
+        cells = line.split(dialect["delimiter"])
+        if len(cells) > 1 and any(Path(cell.strip()).suffix.lower() in PICTURE_EXTENSIONS for cell in cells):
+            raise csv.Error("a line inside it names an image")
 
 
 def existing(path: PathLike) -> Path:
@@ -166,7 +213,7 @@ def existing(path: PathLike) -> Path:
     return Path(path)
 
 
-def _read_text(path: Path) -> str:
+def _encoding(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a table. Split it.")
     data = path.read_bytes()
@@ -175,4 +222,4 @@ def _read_text(path: Path) -> str:
     text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if text is None:
         raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
-    return str(text)
+    return "utf-8-sig" if text.encoding == "utf_8" else text.encoding

@@ -1,0 +1,39 @@
+"""The backbones that this version runs, and how files name them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import ModelError
+from .dino import DINOV2_SMALL, DINOV3_BASE
+from .spec import BackboneSpec
+
+BACKBONES = {spec.name: spec for spec in (DINOV3_BASE, DINOV2_SMALL)}
+# Part of the published layout: what a file that names no backbone reads. Never add to it.
+UNNAMED = {768: DINOV3_BASE, 384: DINOV2_SMALL}
+
+
+def find_backbone(spelling: str) -> BackboneSpec | None:
+    """By its name as people write it: with a prefix such as `timm:`, or without the tag."""
+    name = spelling.strip().lower().rpartition(":")[2].rpartition("/")[2]
+    return next((spec for known, spec in BACKBONES.items() if name in (known, known.partition(".")[0])), None)
+
+
+def backbone_named(spelling: str, source: object) -> BackboneSpec:
+    spec = find_backbone(spelling)
+    if spec is None:
+        raise ModelError(
+            f"{source} belongs to the backbone {spelling}, but this version runs {' or '.join(BACKBONES)}. "
+            "Update dino-aesthetic, or make the file again on one of those."
+        )
+    return spec
+
+
+def backbone_of(header: Mapping[str, Any], source: object) -> BackboneSpec:
+    """The one that wrote this with `BackboneSpec.header`."""
+    spec = backbone_named(header["backbone"], source)
+    if header["features"] != spec.layout.name:
+        raise ModelError(
+            f"{source} reads the features {header['features']}, but this version makes {spec.layout.name}. "
+            "Update dino-aesthetic."
+        )
+    return spec

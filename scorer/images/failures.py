@@ -1,0 +1,76 @@
+"""Tells failed generations from pictures, by their pixels alone, so that it holds under any head."""
+
+from enum import IntEnum
+
+import torch
+from torch import Tensor
+
+# Levels of 255 that a blank frame may span. A VAE's rounding and JPEG leave two or three;
+# more would begin to catch the faintest gradients.
+_BLANK = 6
+# Noise has the same mean everywhere. This is how many times more the means of an 8 x 8 grid may
+# vary than chance would make them. White noise gives under 2, and the photographs, paintings and
+# generations in the ratings at least 12.
+_EVEN = 4.0
+_GRID, _CELL = 8, 16  # cells a side, and the most samples along one
+# The correlation of neighbouring pixels. It spares fine, regular patterns and textures.
+_UNRELATED = 0.4
+# The mean absolute deviation over the standard one: 0.8 for Gaussian noise. It spares a starry sky.
+_DENSE = 0.6
+
+
+class State(IntEnum):
+    """Whether an image is a real picture. The numbers are stored."""
+
+    OK = 0
+    BLACK = 1
+    NOT_FINITE = 2
+    FLAT = 3
+    NOISE = 4
+
+    @property
+    def problem(self) -> str:
+        return ("", "all black", "non-finite pixels", "one colour", "pure noise")[self]
+
+
+def states_of(levels: Tensor, finite: list[bool]) -> list[State]:
+    """Of whole frames, as uint8 (B, 3, H, W)."""
+    # Rows first: reducing a channels-last image in one step is many times slower.
+    rows = levels.permute(0, 2, 3, 1) if levels.stride(1) == 1 else levels.permute(0, 2, 1, 3)
+    across = 1 if levels.stride(1) == 1 else 2
+    low, high = rows.amin(1).amin(across), rows.amax(1).amax(across)
+    signs = torch.stack([high.amax(1) <= _BLANK, (high - low).amax(1) <= _BLANK, _is_noise(levels)], dim=1)
+    states = []
+    for real, (black, flat, noise) in zip(finite, signs.tolist(), strict=True):
+        if not real:
+            states.append(State.NOT_FINITE)
+        elif flat:
+            states.append(State.BLACK if black else State.FLAT)
+        else:
+            states.append(State.NOISE if noise else State.OK)
+    return states
+
+
+def _is_noise(levels: Tensor) -> Tensor:
+    height, width = levels.shape[2:]
+    down, across = min(_CELL, height // _GRID), min(_CELL, width // _GRID)
+    if min(down, across) < 2:  # too few pixels to tell
+        return torch.zeros(len(levels), dtype=torch.bool, device=levels.device)
+    rows, columns = (
+        torch.arange(_GRID * count, device=levels.device) * length // (_GRID * count)
+        for count, length in ((down, height - 1), (across, width - 1))
+    )
+
+    def sample(below: int, right: int) -> Tensor:
+        return levels[:, :, rows[:, None] + below, columns + right].float()
+
+    here = sample(0, 0)
+    mean = here.mean((2, 3), keepdim=True)
+    here -= mean
+    variance = here.square().mean((1, 2, 3))
+    cells = here.unflatten(3, (_GRID, across)).unflatten(2, (_GRID, down)).mean((3, 5))
+    noise = cells.square().mean((1, 2, 3)) * (down * across) < _EVEN * variance
+    noise &= here.abs().mean((1, 2, 3)) > _DENSE * variance.sqrt()
+    for neighbour in (sample(1, 0), sample(0, 1)):
+        noise &= (here * (neighbour - mean)).mean((1, 2, 3)).abs() < _UNRELATED * variance
+    return noise

@@ -1,0 +1,61 @@
+"""From a model's name, or a head file, to a formula."""
+
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from ..audience.head import AudienceHead
+from ..backbones.backbone import Runtime, offloaded, resident, shared_backbone
+from ..backbones.devices import choose_device
+from ..backbones.hub import DownloadError, HubFile, open_file, weight_folders
+from ..errors import ModelError
+from ..heads.head import Head
+from ..heads.headfile import read_head_file
+from ..heads.models import MODELS
+from ..heads.modules import GuardedHead, LinearHead, PublishedHead
+from ..storage.files import PathLike
+from ..taste.head import TasteHead
+from .formula import Formula, Term
+
+_KINDS = (PublishedHead, LinearHead, GuardedHead, TasteHead, AudienceHead)
+_INSTEAD = (
+    "Or use the model dinov2-small, a small download: pass it as the model or --model, or in ComfyUI "
+    "add Load Aesthetic Scorer and connect it to scorer."
+)
+
+
+def runtime_of(
+    device: str | torch.device | None, precision: str, weights: PathLike | None = None, offload: bool = False
+) -> Runtime:
+    chosen = choose_device(device)
+    folders = weight_folders((Path(weights).resolve(),) if weights else ())
+    return Runtime(chosen, precision, offloaded if offload and chosen.type != "cpu" else resident, folders)
+
+
+def read_head(model: PathLike, folders: tuple[Path, ...] = ()) -> Head:
+    if not (isinstance(model, str) and model in MODELS):
+        if not Path(model).is_file():
+            raise ModelError(
+                f"Unknown model {str(model)!r}. Use {', '.join(MODELS)} or the path of a head file."
+            )
+        return read_head_file(Path(model), _KINDS)
+    named = MODELS[model]
+    if not isinstance(named.head, HubFile):
+        return read_head_file(named.head, _KINDS)
+    try:
+        read = partial(read_head_file, kinds=_KINDS, expected=named.backbone)
+        head = open_file(named.head, folders, read, named.downloads)
+    except DownloadError as error:
+        raise DownloadError(f"{error}\n{_INSTEAD}") from error
+    if head.backbone != named.backbone:
+        raise ModelError(
+            f"{named.head.name} holds a head for {head.backbone.name}, but {model} runs "
+            f"{named.backbone.name}. Replace that file with the published one."
+        )
+    return head
+
+
+def formula_of(head: Head, runtime: Runtime) -> Formula:
+    """Nothing else holds on to it, so a host can manage its memory."""
+    return Formula((Term("quality", shared_backbone(head.backbone, runtime), head),))

@@ -1,0 +1,38 @@
+"""A head's file holds all that its scores depend on."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from fake_host import ROOT
+from material import drawing
+
+from dino_aesthetic import Scorer
+from dino_aesthetic.backbones import families
+from dino_aesthetic.backbones.dino import DINOV3_BASE
+from dino_aesthetic.scoring.loading import read_head
+from dino_aesthetic.taste import head as taste_head
+
+FORMAT_1 = ROOT / "tests" / "formats" / "1"
+WIDE = [drawing(number, size=(160, 96)) for number in range(3)]
+
+
+@pytest.mark.parametrize("path", sorted(FORMAT_1.glob("head-*")), ids=lambda path: path.name)
+def test_a_released_head_survives_saving_with_another_framing(path, tmp_path):
+    scorer = Scorer.load(path).with_framing("full")
+    scorer.save(tmp_path / path.name)
+    assert torch.allclose(Scorer.load(tmp_path / path.name).score(WIDE), scorer.score(WIDE), atol=1e-5)
+
+
+def test_tuning_a_constant_changes_no_stored_head(scorer, tmp_path, monkeypatch):
+    scorer.with_taste(scorer.learn_taste(liked=WIDE[0])).save(tmp_path / "new.safetensors")
+    paths = (tmp_path / "new.safetensors", FORMAT_1 / "head-taste.safetensors")
+    before = [Scorer.load(path).score(WIDE).tolist() for path in paths]
+    monkeypatch.setattr(taste_head, "DECAY", 2.0)
+    Scorer.unload()
+    assert [Scorer.load(path).score(WIDE).tolist() for path in paths] == before
+
+
+def test_another_backbone_of_the_same_width_does_not_claim_a_published_head(dinov3_weights, monkeypatch):
+    monkeypatch.setitem(families.BACKBONES, "other", replace(DINOV3_BASE, name="other"))
+    assert read_head(dinov3_weights / "v1_dinov3_vitb.pt").backbone is DINOV3_BASE
