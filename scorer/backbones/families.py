@@ -5,9 +5,10 @@ from typing import Any
 
 from ..errors import ModelError
 from .dino import DINOV2_SMALL, DINOV3_BASE
+from .siglip import SIGLIP2_BASE
 from .spec import BackboneSpec
 
-BACKBONES = {spec.name: spec for spec in (DINOV3_BASE, DINOV2_SMALL)}
+BACKBONES = {spec.name: spec for spec in (DINOV3_BASE, SIGLIP2_BASE, DINOV2_SMALL)}
 # Part of the published layout: what a file that names no backbone reads. Never add to it.
 UNNAMED = {768: DINOV3_BASE, 384: DINOV2_SMALL}
 
@@ -15,7 +16,11 @@ UNNAMED = {768: DINOV3_BASE, 384: DINOV2_SMALL}
 def find_backbone(spelling: str) -> BackboneSpec | None:
     """By its name as people write it: with a prefix such as `timm:`, or without the tag."""
     name = spelling.strip().lower().rpartition(":")[2].rpartition("/")[2]
-    return next((spec for known, spec in BACKBONES.items() if name in (known, known.partition(".")[0])), None)
+    for spec in BACKBONES.values():
+        known = spec.name.rpartition("/")[2]
+        if name in (known, known.partition(".")[0]):
+            return spec
+    return None
 
 
 def backbone_named(spelling: str, source: object) -> BackboneSpec:

@@ -75,13 +75,21 @@ def crops_of(batch: Tensor, size: int, framing: str, kernel: str = "bicubic") ->
 def resize(batch: Tensor, height: int, width: int, kernel: str = "bicubic") -> Tensor:
     """Antialiased, "bicubic" or "bilinear", on uint8. Like Pillow, it rounds between the two passes."""
     rows, columns = batch.shape[2:]
+    if _TALL_FIRST and columns != width and rows - height > max(0, 2 * (columns - width)):
+        batch = resize_width_first(batch, height, columns, kernel)
+    return resize_width_first(batch, height, width, kernel)
+
+
+def resize_width_first(batch: Tensor, height: int, width: int, kernel: str) -> Tensor:
+    """In the order of torchvision, and of Pillow before version 13."""
+    rows, columns = batch.shape[2:]
     if (rows, columns) == (height, width):
         return batch
-    if _TALL_FIRST and columns != width and rows - height > max(0, 2 * (columns - width)):
-        return resize(resize(batch, height, columns, kernel), height, width, kernel)
     # torch's kernel is much quicker on a CPU, but its coarser weights show when enlarging.
     # A panorama's matrix would be larger than the panorama.
-    if (batch.is_cpu and rows >= height) or max(rows, columns) * max(height, width) > 1 << 22:
+    if (batch.is_cpu and rows >= height and columns >= width) or max(rows, columns) * max(
+        height, width
+    ) > 1 << 22:
         return F.interpolate(batch.cpu(), (height, width), mode=kernel, antialias=True)
     return resize_by_matrices(batch, height, width, kernel)
 

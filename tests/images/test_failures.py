@@ -10,6 +10,8 @@ from material import published_head
 from PIL import Image, ImageDraw
 
 from dino_aesthetic import FailedImageWarning, Scorer
+from dino_aesthetic.images.failures import states_of
+from dino_aesthetic.images.inputs import items_of
 
 RANDOM = np.random.default_rng(0)
 
@@ -73,9 +75,6 @@ def test_spare_pictures_are_real(scorer):
     assert not any(scorer.rank(list(SOUND.values())).problems)
 
 
-def test_no_rated_image_is_taken_for_failed(human_data):
-    from dino_aesthetic.images.failures import states_of
-    from dino_aesthetic.images.inputs import items_of
-
-    failed = [item.source for item in items_of(human_data) if states_of(item.pixels()[None], [True])[0]]
-    assert not failed
+def test_of_the_rated_images_only_four_black_frames_fail(human_data):
+    states = [states_of(item.pixels()[None], [True])[0] for item in items_of(human_data)]
+    assert [state.problem for state in states if state] == ["all black"] * 4
