@@ -1,6 +1,7 @@
 """The nodes. Saved workflows depend on their ids, and on the order of widgets and outputs."""
 
 from .loading import Audience, Calibrate, Loader
+from .prompts import FollowPrompt
 from .samples import SampleImages
 from .sampling import BestOfNCustomSampler, BestOfNSampler
 from .selecting import BestOfN, Rank, Score
@@ -12,6 +13,7 @@ _NODES = (
     BestOfN,
     BestOfNSampler,
     BestOfNCustomSampler,
+    FollowPrompt,
     Loader,
     Calibrate,
     Audience,

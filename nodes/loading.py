@@ -32,8 +32,9 @@ class Loader(Node):
                     models,
                     {
                         "default": default,
-                        "tooltip": "dinov3-base is for generated art; dinov2-small is quicker and "
-                        "smaller. Head files in models/aesthetic are listed too.",
+                        "tooltip": "siglip2-base has the best measured picks (1.5 GB); dinov2-small is the "
+                        "quickest; dinov3-base is the published scorer. "
+                        "Head files in models/aesthetic are listed too.",
                     },
                 ),
                 "device": (devices, {"tooltip": "auto is the device that ComfyUI samples on."}),

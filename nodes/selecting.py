@@ -1,12 +1,15 @@
 """Nodes that score, rank and filter finished images."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
-from ..scorer import Ranking, Scorer
+from ..scorer import InputError, Ranking, Scorer
 from ..scorer.display.report import report, summary
 from ..scorer.scoring.judging import ordered
+from ..scorer.scoring.terms import ListedTerm, numbers_in
 from ..scorer.selection.policy import Selection
 from . import host
 from .base import (
@@ -52,6 +55,25 @@ _CARRIED = {
         },
     ),
 }
+_EXTRA = {
+    "extra_scores": (
+        "FLOAT",
+        {
+            "forceInput": True,
+            "tooltip": "One number for each image, from any other pack. They add to the scores.",
+        },
+    ),
+    "extra_weight": (
+        "FLOAT",
+        {
+            "default": 1.0,
+            "min": -1000.0,
+            "max": 1000.0,
+            "step": 0.05,
+            "tooltip": "What extra_scores are multiplied by.",
+        },
+    ),
+}
 _OUTPUTS = {
     "latents": ("LATENT", "The images' latents, with their batch_index."),
     "masks": ("MASK", "The images' masks."),
@@ -65,6 +87,23 @@ _OUTPUTS = {
 def ranking_of(scorer: Scorer, images: list[Tensor], selection: Selection) -> Ranking:
     each = frames(images)
     return ordered(scorer.formula, each, selection, host.progress(len(each)))
+
+
+def _with_extra(
+    scorer: Scorer, images: list[Tensor], scores: list[Any] | None, weight: list[float] | None
+) -> Scorer:
+    if scores is None:
+        return scorer
+    numbers, count = numbers_in(scores, "extra_scores"), sum(map(len, images))
+    if len(numbers) != count:
+        raise InputError(
+            f"Got {count} images but {len(numbers)} extra_scores. Connect one for each image, in order."
+        )
+    for position, number in enumerate(numbers):
+        if not math.isfinite(number):
+            raise InputError(f"extra_scores has {number} for image {position}. Give it a finite number.")
+    term = ListedTerm("extra", numbers, one(weight, "extra_weight", 1.0))
+    return replace(scorer, formula=scorer.formula.with_term(term))
 
 
 def _singly(one_by_one: list[bool] | None, wiring: Wiring) -> bool:
@@ -110,7 +149,7 @@ class Rank(Node):
     def INPUT_TYPES(cls) -> Inputs:
         return {
             "required": IMAGES,
-            "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _ONE_BY_ONE,
+            "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _ONE_BY_ONE | _EXTRA,
             **HIDDEN,
         }
 
@@ -123,13 +162,16 @@ class Rank(Node):
         batch_seed: list[int] | None = None,
         diversity: list[float] | None = None,
         one_by_one: list[bool] | None = None,
+        extra_scores: list[Any] | None = None,
+        extra_weight: list[float] | None = None,
         graph: list[dict[str, Any]] | None = None,
         node_id: list[str] | None = None,
     ) -> dict[str, Any]:
         wiring = Wiring.of(self, graph, node_id)
         batches = Batches(images, latents, masks, wiring)
         selection = Selection(diversity=one(diversity, "diversity", 0.0))
-        ranking = ranking_of(self.scorer(one(scorer, "scorer")), images, selection)
+        judge = _with_extra(self.scorer(one(scorer, "scorer")), images, extra_scores, extra_weight)
+        ranking = ranking_of(judge, images, selection)
         out = batches.take(ranking.entries, _singly(one_by_one, wiring), one(batch_seed, "batch_seed"))
         result = (out.images, out.latents, out.masks, *_numbers(ranking), out.names, report(ranking.entries))
         return {"ui": sheet_of(ranking.entries), "result": result}
@@ -150,7 +192,7 @@ class BestOfN(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        widgets = MINIMUMS | if_none_pass(_SKIP) | DIVERSITY | _ONE_BY_ONE
+        widgets = MINIMUMS | if_none_pass(_SKIP) | DIVERSITY | _ONE_BY_ONE | _EXTRA
         return {"required": IMAGES | KEEP, "optional": OPTIONAL_SCORER | _CARRIED | widgets, **HIDDEN}
 
     def run(
@@ -166,12 +208,14 @@ class BestOfN(Node):
         if_none_pass: list[str] | None = None,
         diversity: list[float] | None = None,
         one_by_one: list[bool] | None = None,
+        extra_scores: list[Any] | None = None,
+        extra_weight: list[float] | None = None,
         graph: list[dict[str, Any]] | None = None,
         node_id: list[str] | None = None,
     ) -> dict[str, Any]:
         wiring = Wiring.of(self, graph, node_id)
         batches = Batches(images, latents, masks, wiring)
-        judge = self.scorer(one(scorer, "scorer"))
+        judge = _with_extra(self.scorer(one(scorer, "scorer")), images, extra_scores, extra_weight)
         selection = selection_of(
             judge,
             one(keep, "keep"),

@@ -16,7 +16,7 @@ from .audience import scoring as audience
 from .backbones.backbone import Backbone, Runtime
 from .embedding.stages import Progress, embed
 from .embedding.store import open_store
-from .heads.calibration import Calibration
+from .errors import InputError
 from .heads.head import Head
 from .heads.headfile import write_head
 from .heads.models import MODELS, default_model
@@ -24,9 +24,11 @@ from .images.folders import Problem
 from .images.inputs import Images, Item, items_of
 from .images.keeping import Kept
 from .images.pixels import check_framing
+from .scoring.following import Prompts, with_prompts
 from .scoring.formula import Formula
-from .scoring.judging import judged, ordered
+from .scoring.judging import calibration_on, judged, ordered
 from .scoring.loading import formula_of, read_head, runtime_of
+from .scoring.terms import Reward, RewardTerm, Term, check_weight
 from .selection.policy import Selection
 from .selection.ranking import Ranking
 from .selection.verdict import Verdict
@@ -146,9 +148,32 @@ class Scorer:
 
         With `unreadable`, a file that can't be read goes to it, with the reason, and is no error.
         """
-        found = judged(self.formula, images, progress, unreadable=unreadable)
-        calibration = Calibration.of([verdict.score for _, verdict in found if not verdict.problem])
-        return self._with_head(replace(self.head, calibration=calibration))
+        calibration = calibration_on(self.formula, images, progress, unreadable)
+        generic = self.generic
+        if generic and not self.formula.others:  # so that it outlasts a change of taste
+            generic = replace(generic, calibration=calibration.moved(self.head.scores, generic.scores))
+        return replace(self, formula=self.formula.with_calibration(calibration), generic=generic)
+
+    def match(self, images: Images, prompt: Prompts, progress: Progress | None = None) -> Tensor:
+        """How well each image follows the prompt, or its own of a list, in log-odds. Typical is about 0."""
+        formula = with_prompts(replace(self.formula, others=()), prompt, 1.0)
+        if not formula.others:
+            raise InputError("The prompt has no words to match. Give some.")
+        (term,) = formula.others
+        assert isinstance(term, Term)
+        return replace(self, formula=replace(formula, main=term, others=())).score(images, progress)
+
+    def with_prompt(self, prompt: Prompts, weight: float = 1.0) -> "Scorer":
+        """This scorer, plus `weight` times the match. A list has one prompt for each image, in order."""
+        return replace(self, formula=with_prompts(self.formula, prompt, weight))
+
+    def with_reward(self, reward: Reward, weight: float = 1.0) -> "Scorer":
+        """This scorer, plus `weight` times `reward(PIL images, prompts or None)`: a number each."""
+        if not callable(reward):
+            raise InputError(f"A reward is a function of images and prompts, not a {type(reward).__name__}.")
+        name = getattr(reward, "__name__", type(reward).__name__)
+        term = RewardTerm(name if name.isidentifier() else "reward", reward, check_weight(weight))
+        return replace(self, formula=self.formula.with_term(term))
 
     def with_framing(self, framing: str) -> "Scorer":
         """Scores the central square ("center"), or the whole image ("full")."""
@@ -161,6 +186,10 @@ class Scorer:
 
     def save(self, path: PathLike) -> None:
         """Writes a head file, with any taste, audience, calibration and framing in it."""
+        if self.formula.others:
+            raise InputError(
+                "A head file can't hold a prompt or a reward. Save the scorer before adding them."
+            )
         write_head(self.head, path)
 
     def learn_taste(

@@ -23,7 +23,10 @@ from .head import AudienceHead
 def for_audience(head: Head, traits: Mapping[str, Any]) -> Head:
     module = deepcopy(audience_module(head))
     module.audience = module.traits.code(traits).double()
-    return replace(head, module=module, calibration=Calibration.of(module.predict(module.reference)[1]))
+    reference = head.calibration.reference if head.calibration else None
+    return replace(
+        head, module=module, calibration=Calibration.of(module.predict(module.reference)[1], reference)
+    )
 
 
 def distribution(head: Head, embeddings: Iterable[Embedding]) -> Tensor:

@@ -120,4 +120,5 @@ SIGLIP2_BASE = Siglip(
     "siglip2-base",
     HubFile(_NAME, "model.safetensors", "siglip2-base-patch16-224.safetensors", 1500, REVISION),
     size=224,
+    prompt_weight=1.0,
 )

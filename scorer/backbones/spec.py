@@ -18,6 +18,8 @@ class BackboneSpec(ABC):
     weights: HubFile
     size: int  # the side of the square that it sees
     fingerprint: str | None = None  # of the hub's weights, where we have seen them
+    # What a prompt counts for by default. Only a backbone that can read needs no other download for it.
+    prompt_weight: float = 0.0
 
     @property
     @abstractmethod

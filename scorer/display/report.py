@@ -15,12 +15,21 @@ def figures(entry: Entry) -> list[str]:
     return words if verdict.percentile is None else [*words, f"percentile {verdict.percentile:.0f}"]
 
 
+def terms(entry: Entry) -> list[str]:
+    """What its score is the sum of, if that is more than one thing."""
+    return (
+        []
+        if entry.verdict.problem
+        else [f"{name} {value:+.2f}" for name, value in entry.verdict.terms.items()]
+    )
+
+
 def origin(entry: Entry) -> str:
     return f"image {entry.index}" if entry.seed is None else f"seed {entry.seed}"
 
 
 def report(entries: Iterable[Entry]) -> str:
-    return "\n".join(f"{origin(entry)}: {', '.join(figures(entry))}" for entry in entries)
+    return "\n".join(f"{origin(entry)}: {', '.join(figures(entry) + terms(entry))}" for entry in entries)
 
 
 def file_name(entry: Entry, seed: int | None = None) -> str:

@@ -12,14 +12,14 @@ from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from ..backbones.settings import plain_torch
 from ..images.inputs import Images, items_of
-from ..images.pixels import resize, to_bytes
+from ..images.pixels import as_picture, resize, to_bytes
 from ..selection.ranking import Entry
 from ..storage.files import FileKind
-from .report import figures
+from .report import figures, terms
 
 SHEET_LIMIT = 256  # images on one sheet
 _MARK = "dino-aesthetic contact sheet"
-_SIDE, _GAP, _CAPTION = 288, 10, 54
+_SIDE, _GAP, _CAPTION, _LINE = 288, 10, 54, 21
 _BACKGROUND, _TEXT, _QUIET, _KEPT, _FAILED = "#1b1c20", "#f2f2f2", "#a9adb8", "#5fd38d", "#ff7b72"
 _SHORT = "#f0b354"  # kept, although it didn't pass
 
@@ -60,7 +60,7 @@ def thumbnail(image: Images, side: int = _SIDE, enlarge: bool = True) -> Image.I
     levels, _ = to_bytes(pixels[None, :, ::stride, ::stride], item.value_range)
     scale = side / longer if enlarge else min(1, side / longer)
     height, width = (max(1, round(length * scale)) for length in pixels.shape[1:])
-    return Image.fromarray(resize(levels, height, width)[0].permute(1, 2, 0).cpu().contiguous().numpy())
+    return as_picture(resize(levels, height, width)[0])
 
 
 def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Image.Image:
@@ -72,7 +72,8 @@ def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Imag
     ]
     width = math.ceil(max(240, *(tile.picture.width for tile in tiles), *seeds))
     height = max(tile.picture.height for tile in tiles)
-    across, down = width + _GAP, height + _CAPTION + _GAP
+    caption = _CAPTION + _LINE * max(math.ceil(len(tile.entry.verdict.terms) / 2) for tile in tiles)
+    across, down = width + _GAP, height + caption + _GAP
     bottom = _GAP + math.ceil(len(tiles) / columns) * down
     size = 14 + 4 * columns  # a node shrinks the sheet to fit, so a wider one needs larger words
     lines = textwrap.wrap(note, int(columns * across / (0.55 * size)))
@@ -92,6 +93,10 @@ def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Imag
         label = _shorten(tile.label, width - tile.title_width)
         draw.text((left + width, top + height + 27), label, _QUIET, _font(15), anchor="rs")
         draw.text((left, top + height + 33), ",  ".join(details), _QUIET, _font(16))
+        parts = terms(tile.entry)
+        for row in range(math.ceil(len(parts) / 2)):
+            text = ",  ".join(parts[2 * row : 2 * row + 2])
+            draw.text((left, top + height + _CAPTION + row * _LINE), text, _QUIET, _font(16))
     for place, line in enumerate(lines):
         draw.text((_GAP, bottom + pitch * place), line, _TEXT, _font(size))
     return sheet

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from PIL import Image
 from torch import Tensor
 
 from ..errors import ImageError
-from ..images.inputs import Images, Item, items_of
+from ..images.inputs import Images, Item, decoded, items_of
 from .cache import Embedding
 from .preparing import Prepared, Unseen, prepare_on_device, prepare_on_host
 from .reader import Reader
@@ -102,7 +102,7 @@ def _prepared(items: Iterable[Item], readers: Sequence[Reader]) -> Generator[Pre
             elif item.file is None and not accelerated:  # threads would take cores from the backbone
                 ready = [prepare_on_host(item, readers)]
             else:
-                taken = _taken(item)
+                taken = decoded(item) if item.file is None else item
                 queue.append((pool.submit(prepare_on_host, taken, readers), _held(taken)))
                 ready = []
             yield from finished(0 if ready else ahead)
@@ -110,16 +110,6 @@ def _prepared(items: Iterable[Item], readers: Sequence[Reader]) -> Generator[Pre
         yield from finished(0)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _taken(item: Item) -> Item:
-    """With pixels that can wait: its lender may overwrite them, and a PIL image is one thread's."""
-    if isinstance(item.source, Image.Image):
-        try:
-            return replace(item, source=item.pixels(), borrowed=True)
-        except ImageError:
-            return item  # it fails again, as its own error
-    return replace(item, source=item.pixels().clone()) if item.borrowed else item
 
 
 def is_accelerated(reader: Reader) -> bool:
@@ -139,7 +129,7 @@ def _groups(items: Iterable[Item]) -> Iterator[list[Item]]:
             yield run
             run = []
         if is_on_device(item):
-            run.append(_taken(item))
+            run.append(decoded(item))
         else:
             yield [item]
     if run:

@@ -1,6 +1,7 @@
 """Percentiles of scores among a set of reference images."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,14 +11,19 @@ from torch import Tensor
 from ..errors import InputError
 
 FEWEST_IMAGES = 10
+# Images whose features are kept, to see how a taste moves the scores. Each adds up to 28 kB to a head.
+REFERENCES = 96
+_LEVELS = np.linspace(0, 1, 201)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
     quantiles: Tensor  # evenly spaced, from the lowest score to the highest
+    reference: Tensor | None = None  # the features of some of the images, in half precision
 
     @classmethod
-    def of(cls, values: ArrayLike) -> "Calibration":
+    def of(cls, values: ArrayLike, features: Tensor | None = None) -> "Calibration":
+        """`features` are those of the images, or of a fair sample of them."""
         scores = np.asarray(values)
         if len(scores) < FEWEST_IMAGES:
             raise InputError(
@@ -26,9 +32,31 @@ class Calibration:
             )
         if scores.min() == scores.max():
             raise InputError("All these images score the same. Calibrate on a varied set.")
-        return cls(torch.from_numpy(np.quantile(scores, np.linspace(0, 1, 201))).float())
+        if features is not None:
+            rows = np.random.default_rng(0).permutation(len(features))[:REFERENCES]
+            features = features[rows.tolist()].half()
+        return cls(_tensor(np.quantile(scores, _LEVELS)), features)
 
     def percentiles(self, scores: ArrayLike) -> NDArray[np.float32]:
         """From 0 to 100; NaN stays NaN."""
         levels = np.linspace(0, 100, len(self.quantiles))
         return np.asarray(np.interp(np.asarray(scores), self.quantiles.numpy(), levels), np.float32)
+
+    def moved(
+        self, before: Callable[[Tensor], Tensor], after: Callable[[Tensor], Tensor]
+    ) -> "Calibration | None":
+        """For another head on the same images: each quantile moves as it does among those that were kept."""
+        if self.reference is None:
+            return None
+        levels = np.linspace(0, 1, len(self.quantiles))
+        old, new = (np.quantile(score(self.reference.float()).numpy(), levels) for score in (before, after))
+        return replace(self, quantiles=_tensor(np.sort(self.quantiles.numpy() + new - old)))
+
+    def plus(self, other: "Calibration", weight: float) -> "Calibration":
+        """For the sum of two scores, taken to be unrelated."""
+        sums = np.add.outer(self.quantiles.numpy(), weight * other.quantiles.numpy())
+        return Calibration(_tensor(np.quantile(sums, _LEVELS)))
+
+
+def _tensor(values: ArrayLike) -> Tensor:
+    return torch.from_numpy(np.asarray(values, np.float32))

@@ -61,6 +61,8 @@ def write_head(head: Head, path: PathLike) -> None:
     tensors = {f"head.{name}": tensor for name, tensor in weights.items()}
     if head.calibration is not None:
         tensors["quantiles"] = head.calibration.quantiles
+        if head.calibration.reference is not None:
+            tensors["reference"] = head.calibration.reference
     details = {"head": head.module.describe(), "notes": head.notes, "framing": head.framing}
     write_tensors(path, "head", tensors, {**head.backbone.header(), **details})
 
@@ -76,21 +78,20 @@ def read_head_file(
             check_finite(weights)
             settings = {"hidden": details["hidden_dim"], "dropout": details["dropout"]}
             description, quantiles = {"kind": "published", "settings": settings}, details.get("quantiles")
+            reference = None
         else:
             tensors, details = read_tensors(path, "head")
             backbone, description = backbone_of(details, path), details["head"]
-            quantiles = tensors.pop("quantiles", None)
+            quantiles, reference = tensors.pop("quantiles", None), tensors.pop("reference", None)
             weights = {name.removeprefix("head."): tensor for name, tensor in tensors.items()}
         released = details.get("format") == 1
         # On the meta device, a file's settings can't take memory, nor use up the host's random numbers.
         with torch.device("meta"):
             module = _build(description, backbone.layout, {kind.kind: kind for kind in kinds}, released)
         _fill(module, weights, released, path, backbone)
-        calibration = None if quantiles is None else Calibration(quantiles)
+        calibration = None if quantiles is None else Calibration(quantiles, reference)
         framing = check_framing(details.get("framing", "center"))
-        head = Head(backbone, module, calibration, details.get("notes", {}), framing)
-        head.scores(torch.ones(1, backbone.layout.size))  # so that a fault shows now, with the file's name
-        return head
+        return Head(backbone, module, calibration, details.get("notes", {}), framing)
 
 
 def _build(

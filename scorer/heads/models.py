@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..backbones.dino import DINOV2_SMALL, DINOV3_BASE
 from ..backbones.hub import HubFile
+from ..backbones.siglip import SIGLIP2_BASE
 from ..backbones.spec import BackboneSpec
 
 MODEL_VARIABLE = "DINO_AESTHETIC_MODEL"
@@ -27,9 +28,11 @@ MODELS = {
     model.backbone.model: model
     for model in (
         NamedModel(DINOV3_BASE, _PUBLISHED),
+        NamedModel(SIGLIP2_BASE, _SHIPPED / "siglip2-base.safetensors"),
         NamedModel(DINOV2_SMALL, _SHIPPED / "dinov2-small.safetensors"),
     )
 }
+MATCH_HEAD = _SHIPPED / "match.safetensors"
 
 
 def default_model() -> str:

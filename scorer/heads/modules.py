@@ -135,3 +135,29 @@ class GuardedHead(HeadModule):
         penalty = height * F.softplus((damage - onset) / softness) + slope * damage
         scores: Tensor = self.beauty(features) - penalty * self.penalty_scale
         return scores
+
+
+class ExpertsHead(HeadModule):
+    """A linear judge of generations, and another that joins in as far as an image looks like none.
+
+    People rate generations by their flaws, and photographs and paintings by their subjects. One
+    linear head that serves both is worse at each.
+    """
+
+    kind = "experts"
+    weight: (
+        Tensor  # columns: the judge of generations, the other judge, and the log-odds of being no generation
+    )
+    bias: Tensor
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.settings = {}
+        self.standardiser = Standardiser(layout)
+        self.register_buffer("weight", torch.zeros(self.standardiser.outputs, 3))
+        self.register_buffer("bias", torch.zeros(3))
+
+    def forward(self, features: Tensor) -> Tensor:
+        generation, other, gate = (self.standardiser(features) @ self.weight + self.bias).unbind(1)
+        scores: Tensor = generation + gate.sigmoid() * other
+        return scores

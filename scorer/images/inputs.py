@@ -54,9 +54,11 @@ class Item:
     borrowed: bool = False
 
     def name(self, position: int) -> str:
-        if isinstance(self.source, EncodedImage):
-            return self.source.name
-        return str(self.source) if isinstance(self.source, Path) else f"The image at position {position}"
+        if isinstance(self.original, EncodedImage):
+            return self.original.name
+        if isinstance(self.original, (str, os.PathLike)):
+            return str(self.original)
+        return f"The image at position {position}"
 
     @property
     def file(self) -> Path | bytes | None:
@@ -73,6 +75,17 @@ class Item:
             return pixels_of(self.source)
         with opened(self.source if isinstance(self.source, Path) else self.source.data, at_least) as image:
             return pixels_of(image)
+
+
+def decoded(item: Item) -> Item:
+    """With pixels that can wait: a lender may overwrite its own, and a PIL image is one thread's."""
+    try:
+        pixels = item.pixels()
+    except ImageError:
+        return item  # it fails again, as its own error
+    if pixels is not item.source:
+        return replace(item, source=pixels, borrowed=True)
+    return replace(item, source=pixels.clone()) if item.borrowed else item
 
 
 def pixels_of(image: Image.Image) -> Tensor:
@@ -118,6 +131,9 @@ def items_of(images: Images) -> Iterator[Item]:
     elif isinstance(images, Iterable) and not isinstance(images, (bytes, bytearray, Mapping)):
         lent = not isinstance(images, (list, tuple))
         for image in images:
+            if isinstance(image, Item):  # it has been through here
+                yield image
+                continue
             for item in items_of(image):
                 yield replace(item, borrowed=True) if lent and item.file is None else item
     else:

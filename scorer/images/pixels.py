@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import PIL
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -48,6 +49,12 @@ def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Te
                 "as 0..1. State the range: ImageArray(array, value_range=(0, 255)) or (-1, 1)."
             )
     return (torch.cat(strips, dim=2) if len(strips) > 1 else strips[0]).expand(-1, 3, -1, -1), finite
+
+
+def as_picture(pixels: Tensor, value_range: tuple[float, float] | None = None) -> Image.Image:
+    """(C, H, W) in any format as the RGB picture that is scored."""
+    levels = to_bytes(pixels[None], value_range)[0][0]
+    return Image.fromarray(levels.permute(1, 2, 0).cpu().contiguous().numpy())
 
 
 def _natural_range(dtype: torch.dtype) -> tuple[float, float]:

@@ -26,7 +26,7 @@ def rank_clips(
     selection = Selection(keep, diversity, if_too_few="fill")
     listed, verdicts = [], []
     for position, clip in enumerate(clips):
-        verdicts.append(judge_clip(scorer.formula, clip, frames, diversity > 0))
+        verdicts.append(judge_clip(scorer.formula, clip, frames, diversity > 0, position))
         warn_if_failed(f"The clip at position {position}", verdicts[-1].problem)
         # An iterator may fill the same buffer with its next clip.
         listed.append(deepcopy(clip) if isinstance(clips, Iterator) else clip)

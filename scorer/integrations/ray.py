@@ -80,6 +80,8 @@ def score_to_parquet(
     if not found:
         raise InputError(f"There are no images in {paths}. Check the path.")
     scorer = scorer or Scorer.load(device="cpu")
+    if scorer.formula.others:
+        raise InputError("A prompt or a reward can't go to Ray's workers. Pass the scorer without them.")
     import pyarrow
 
     # Several blocks for each worker, so that none is left with a long tail.

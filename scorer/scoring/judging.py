@@ -11,14 +11,16 @@ import torch
 from ..embedding.cache import Embedding
 from ..embedding.stages import Embedded, Progress, embed_windows
 from ..errors import InputError
+from ..heads.calibration import REFERENCES, Calibration
 from ..images.failures import State
 from ..images.folders import Problem
-from ..images.inputs import Images, is_batch, items_of
+from ..images.inputs import Images, decoded, is_batch, items_of, known_count
 from ..images.keeping import Kept
 from ..selection.policy import Selection, check_count
 from ..selection.ranking import Ranking
 from ..selection.verdict import Verdict, warn_if_failed
 from .formula import Formula
+from .terms import Numbers
 
 FRAMES = 8  # of a clip: enough to see a scene change, at the cost of two chunks on a CPU
 
@@ -41,12 +43,12 @@ def judged(
 
     An image that can't be read goes to `unreadable` or, without that, is an error.
     """
-    empty = True
-    for window in embed_windows(images, formula.readers, progress):
-        verdicts = iter(
-            verdicts_of(formula, [each.embeddings for each in window if not each.error], subjects)
-        )
-        empty = False
+    formula.check_count(known_count(images) if isinstance(formula.prompts, tuple) else 0, at_least=True)
+    count = 0
+    for window in _windows(formula, images, progress):
+        readable = [each for each in window if not each.error]
+        verdicts = iter(_verdicts(formula, readable, subjects))
+        count += len(window)
         for each in window:
             if each.error and unreadable:
                 unreadable(each.item.original, each.error)
@@ -55,8 +57,9 @@ def judged(
             verdict = next(verdicts)
             warn_if_failed(each.name, verdict.problem)
             yield each, verdict
-    if empty and not unreadable:
+    if not count and not unreadable:
         raise InputError("There are no images to score. Pass at least one; check the step before this.")
+    formula.check_count(count)
 
 
 def ordered(
@@ -66,6 +69,7 @@ def ordered(
     checked(selection, formula)
     kept = [Kept.of(item) for item in items_of(images)]
     selection.check_size(len(kept))
+    formula.check_count(len(kept))
     found = judged(formula, [each.item for each in kept], progress, selection.diversity > 0)
     verdicts = [verdict for _, verdict in found]
     return replace(Ranking.of([each.image() for each in kept], verdicts, selection), stacked=is_batch(images))
@@ -73,48 +77,70 @@ def ordered(
 
 def judge_batch(formula: Formula, images: Images, subjects: bool) -> list[Verdict]:
     """Without warnings, for a caller that has better names for the images."""
-    return verdicts_of(formula, _embeddings(formula, images), subjects)
+    verdicts = []
+    for window in _windows(formula, images):
+        verdicts += _verdicts(formula, [each for each in window if each.checked()], subjects)
+    return verdicts
 
 
-def judge_clip(formula: Formula, clip: Any, frames: int, subjects: bool) -> Verdict:
-    """The mean over evenly spaced frames."""
+def judge_clip(formula: Formula, clip: Any, frames: int, subjects: bool, position: int = 0) -> Verdict:
+    """The mean over evenly spaced frames. `position` is the clip's, among those with their own prompts."""
     check_count("frames", frames)
     if not len(clip):
         raise InputError("A clip has no frames. Check the step that made it.")
     count = min(frames, len(clip))
     places = np.linspace(0, len(clip) - 1, count).round().astype(int) if count > 1 else [len(clip) // 2]
-    found = _embeddings(formula, (clip[place] for place in places))
-    failures = [embeddings[0].state for embeddings in found if embeddings[0].state]
+    windows = _windows(formula, (clip[place] for place in places))
+    found = [replace(each, position=position) for window in windows for each in window if each.checked()]
+    failures = [each.embedding.state for each in found if each.embedding.state]
     state = State.OK
     if State.NOT_FINITE in failures:
         state = State.NOT_FINITE
     elif 2 * len(failures) > len(found):  # fewer are only a fade
         state = max(failures, key=failures.count)
-    joined = [
-        Embedding(b"", np.concatenate([each.views for each in by_frame]), state)
-        for by_frame in zip(*found, strict=True)
-    ]
-    return verdicts_of(formula, [joined], subjects)[0]
+    joined = Embedding(b"", np.concatenate([each.embedding.views for each in found]), state)
+    return _verdict(formula, joined, formula.parts(found).mean(axis=0), subjects)
 
 
-def verdicts_of(formula: Formula, images: Sequence[Sequence[Embedding]], subjects: bool) -> list[Verdict]:
-    """From each image's embeddings, by reader. `subjects` adds what diversity needs."""
+def calibration_on(
+    formula: Formula, images: Images, progress: Progress | None, unreadable: Problem | None
+) -> Calibration:
+    scores: list[float] = []
+    sample: dict[int, Any] = {}  # a fair one, in constant memory
+    random = np.random.default_rng(0)
+    for each, verdict in judged(formula, images, progress, unreadable=unreadable):
+        if not verdict.problem:
+            place = len(scores) if len(scores) < REFERENCES else int(random.integers(len(scores) + 1))
+            scores.append(verdict.score)
+            if place < REFERENCES:
+                sample[place] = each.embedding.views.mean(axis=0)
+    return Calibration.of(scores, torch.from_numpy(np.array(list(sample.values()))))
+
+
+def _windows(formula: Formula, images: Images, progress: Progress | None = None) -> Iterator[list[Embedded]]:
+    # A reward needs the pixels even of an image that is in the cache, and after its iterator has moved on.
+    items = map(decoded, items_of(images)) if formula.needs_pixels else items_of(images)
+    return embed_windows(items, formula.readers, progress)
+
+
+def _verdicts(formula: Formula, images: Sequence[Embedded], subjects: bool) -> list[Verdict]:
     if not images:
         return []
-    calibration, main = formula.calibration, formula.main
-    verdicts = []
-    for (embedding, *_), total in zip(images, formula.scores(images), strict=True):
-        score = math.nan if embedding.state == State.NOT_FINITE else float(np.float32(total))
-        percentile = subject = None
-        if calibration is not None:
-            percentile = 0.0 if embedding.state else float(calibration.percentiles(score))
-        if subjects:
-            vector = main.backbone.spec.layout.subjects(torch.from_numpy(embedding.views)).numpy().sum(axis=0)
-            subject = vector / max(np.linalg.norm(vector), np.float32(1e-12))
-        problem = embedding.state.problem or ("" if math.isfinite(score) else "a non-finite score")
-        verdicts.append(Verdict(score, percentile, problem, subject, main.head.module.sharpness))
-    return verdicts
+    parts = formula.parts(images)
+    return [_verdict(formula, each.embedding, row, subjects) for each, row in zip(images, parts, strict=True)]
 
 
-def _embeddings(formula: Formula, images: Images) -> list[tuple[Embedding, ...]]:
-    return [each.checked() for window in embed_windows(images, formula.readers) for each in window]
+def _verdict(formula: Formula, embedding: Embedding, parts: Numbers, subjects: bool) -> Verdict:
+    """`subjects` adds what diversity needs."""
+    score = math.nan if embedding.state == State.NOT_FINITE else float(np.float32(parts.sum()))
+    percentile = subject = None
+    if formula.calibration is not None:
+        percentile = 0.0 if embedding.state else float(formula.calibration.percentiles(score))
+    if subjects:
+        vector = (
+            formula.main.backbone.spec.layout.subjects(torch.from_numpy(embedding.views)).numpy().sum(axis=0)
+        )
+        subject = vector / max(np.linalg.norm(vector), np.float32(1e-12))
+    problem = embedding.state.problem or ("" if math.isfinite(score) else "a non-finite score")
+    terms = dict(zip(formula.names, parts.tolist(), strict=True)) if formula.others else {}
+    return Verdict(score, percentile, problem, subject, formula.main.head.module.sharpness, terms)

@@ -13,12 +13,13 @@ from ..errors import ModelError
 from ..heads.head import Head
 from ..heads.headfile import read_head_file
 from ..heads.models import MODELS
-from ..heads.modules import GuardedHead, LinearHead, PublishedHead
+from ..heads.modules import ExpertsHead, GuardedHead, LinearHead, PublishedHead
 from ..storage.files import PathLike
 from ..taste.head import TasteHead
-from .formula import Formula, Term
+from .formula import Formula
+from .terms import Term
 
-_KINDS = (PublishedHead, LinearHead, GuardedHead, TasteHead, AudienceHead)
+_KINDS = (PublishedHead, LinearHead, GuardedHead, ExpertsHead, TasteHead, AudienceHead)
 _INSTEAD = (
     "Or use the model dinov2-small, a small download: pass it as the model or --model, or in ComfyUI "
     "add Load Aesthetic Scorer and connect it to scorer."
@@ -58,4 +59,4 @@ def read_head(model: PathLike, folders: tuple[Path, ...] = ()) -> Head:
 
 def formula_of(head: Head, runtime: Runtime) -> Formula:
     """Nothing else holds on to it, so a host can manage its memory."""
-    return Formula((Term("quality", shared_backbone(head.backbone, runtime), head),))
+    return Formula(Term("quality", shared_backbone(head.backbone, runtime), head))

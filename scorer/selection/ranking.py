@@ -94,6 +94,12 @@ class Ranking:
         )
 
     @property
+    def terms(self) -> dict[str, list[float]]:
+        """Each term's part of the scores, by name. Empty if there is only one."""
+        names = dict.fromkeys(name for entry in self.entries for name in entry.verdict.terms)
+        return {name: [entry.verdict.terms.get(name, 0.0) for entry in self.entries] for name in names}
+
+    @property
     def indices(self) -> list[int]:
         return [entry.index for entry in self.entries]
 

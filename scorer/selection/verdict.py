@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,9 @@ class Verdict:
     problem: str = ""  # why it is a failed generation, if it is
     subject: NDArray[np.float32] | None = None  # a unit vector; near-copies lie close
     sharpness: float = 1.0  # turns the score into a Bradley-Terry one
+    terms: dict[str, float] = field(
+        default_factory=dict
+    )  # each one's part of the score, if there are several
 
 
 def warn_if_failed(name: str, problem: str, outcome: str = "ranks last") -> None:

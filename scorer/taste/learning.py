@@ -89,7 +89,7 @@ def taste_of(head: Head, picks: Picks) -> Taste:
 
 @plain_torch()
 def corrected(head: Head, taste: Taste, strength: float) -> Head:
-    """It has no calibration: a taste moves scores, so the generic percentiles would be wrong."""
+    """A taste moves scores, so it has percentiles only if the calibration kept images to follow them by."""
     taste.check_backbone(head.backbone)
     if not 0 <= strength <= MAX_STRENGTH:
         raise InputError(f"strength runs from 0 to {MAX_STRENGTH:g}, not {strength}.")
@@ -109,4 +109,7 @@ def corrected(head: Head, taste: Taste, strength: float) -> Head:
         extra = weight * (fitted.posterior.slope / SLOPE - 1)
         module.gain += extra
         module.offset -= extra * fitted.centre
-    return Head(head.backbone, module, framing=head.framing)
+    personal = Head(head.backbone, module, framing=head.framing)
+    return replace(
+        personal, calibration=head.calibration and head.calibration.moved(head.scores, personal.scores)
+    )

@@ -180,5 +180,5 @@ def train(
     }
     # Through float32, so that the scorer gives what its saved file will.
     head = Head(reader.backbone.spec, fit.head.float(), notes=notes, framing=reader.framing)
-    head = replace(head, calibration=Calibration.of(head.scores(features)))
+    head = replace(head, calibration=Calibration.of(head.scores(features), features))
     return Training(Scorer.of(head, device, precision).with_store(store), fit, split)

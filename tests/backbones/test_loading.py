@@ -111,7 +111,7 @@ def test_old_timm(monkeypatch, tmp_path):
 
 
 def test_unknown_model():
-    with pytest.raises(ModelError, match="dinov3-base, dinov2-small or the path"):
+    with pytest.raises(ModelError, match="dinov3-base, siglip2-base, dinov2-small or the path"):
         Scorer.load("dinov2")
 
 

@@ -219,6 +219,7 @@ def test_head_files_and_calibration(node, host, gallery, batch):
     scorer = node("Loader", model="mine/head.pt")["scorer"]
     assert node.instances["Loader"].INPUT_TYPES()["required"]["model"][0] == [
         "dinov3-base",
+        "siglip2-base",
         "dinov2-small",
         "mine/head.pt",
     ]

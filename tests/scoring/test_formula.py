@@ -24,5 +24,5 @@ def test_terms_on_two_backbones_add_up_and_decode_each_image_once(
     decoded, read = [], inputs.read_pil
     monkeypatch.setattr(inputs, "read_pil", lambda image: decoded.append(image) or read(image))
     with encoded(scorer), encoded(other) as sizes:
-        assert torch.allclose(Scorer(Formula(terms), "sum").score(paths), expected, atol=1e-3)
+        assert torch.allclose(Scorer(Formula(terms[0], terms[1:]), "sum").score(paths), expected, atol=1e-3)
     assert len(decoded) == sum(sizes) == 3

@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
+from fake_host import ROOT
 from material import as_float, published_head
 
 from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, Taste
@@ -139,8 +140,10 @@ def test_refusals(scorer, photos):
     ):
         with pytest.raises(InputError, match=message):
             scorer.learn_taste(**picks)
-    with pytest.raises(InputError, match="no percentiles"):
-        scorer.with_taste(taste).rank(photos, min_percentile=50)
+    with pytest.raises(InputError, match="no percentiles"):  # its calibration kept no images
+        Scorer.load(ROOT / "tests" / "formats" / "1" / "head-linear.safetensors").with_taste(taste).rank(
+            photos, min_percentile=50
+        )
     with pytest.warns(FailedImageWarning):
         assert len(scorer.learn_taste(liked=[photos[0], torch.full((3, 9, 9), torch.nan)])) == 1
 

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...scorer import Scorer
+from ...scoring.following import for_generations
+from ...scoring.formula import Formula
 from ...scoring.judging import FRAMES, checked
 from ...selection.policy import Selection, check_count
 from ...selection.ranking import Ranking
@@ -23,7 +25,7 @@ from .bars import fleeting_step_bars
 from .generation import Generation, execution_device, is_offloaded, spans_processes
 from .outputs import read_output
 from .processes import Processes
-from .prompts import group_images, split_prompts
+from .prompts import group_images, split_prompts, text_of
 from .results import PipelineEntry, PipelineRanking
 
 SEED_LIMIT = 2**32  # a CPU generator ignores higher bits
@@ -43,6 +45,7 @@ def rerank(
     keep: int | None = None,
     *,
     prompts: int | Sequence[str] = 1,
+    prompt_weight: float | None = None,
     diversity: float = 0.0,
     min_score: float | None = None,
     min_percentile: float | None = None,
@@ -53,14 +56,19 @@ def rerank(
 
     An output doesn't say how many prompts it came from. For several, pass them or their
     number as `prompts`, or the prompt of every image. Images are then ranked, and `keep`
-    counts, within each.
+    counts, within each. Each is judged against its own prompt, at `prompt_weight`: by default
+    1 for siglip2-base, and 0 for models that would need it downloaded.
     """
     found = read_output(output, pipe)
     groups = group_images(prompts, len(found.images))
-    scorer = _scorer_for(pipe, scorer)
+    texts = {
+        position: group.text for group in groups for position in group.positions if group.text is not None
+    }
+    own = [texts[position] for position in sorted(texts)] or None
+    formula = for_generations(_scorer_for(pipe, scorer).formula, own, prompt_weight)
     selection = Selection.for_ranking(keep, diversity, min_score, min_percentile, if_too_few)
-    checked(selection, scorer.formula).check_size(max(len(group.positions) for group in groups))
-    verdicts = found.verdicts(scorer, frames, diversity > 0)
+    checked(selection, formula).check_size(max(len(group.positions) for group in groups))
+    verdicts = found.verdicts(formula, frames, diversity > 0)
     for position, verdict in enumerate(verdicts):
         warn_if_failed(f"The image at position {position}", verdict.problem)
     entries = []
@@ -85,6 +93,7 @@ def best_of_n(
     seed: int | None = 0,
     scorer: Scorer | PathLike | None = None,
     *,
+    prompt_weight: float | None = None,
     min_score: float | None = None,
     min_percentile: float | None = None,
     if_too_few: str = "fill",
@@ -99,6 +108,7 @@ def best_of_n(
     """Generates with the seeds `seed`, `seed + 1` and so on, and returns the best `keep`.
 
     `pipe(prompt, generator=torch.Generator().manual_seed(s), ...)` gives a winner again.
+    Each image is judged against its prompt too, as in `rerank`.
     With a minimum, it stops once `keep` images pass; if too few do, the result's `reached`
     is false, and `if_too_few` says what it holds. After Ctrl-C it holds the best so far, and its
     `interrupted` is true. `seed=None` starts from a random seed. With `distributed`, the
@@ -117,10 +127,17 @@ def best_of_n(
             "This pipeline's processes make each image together, so they all need the same seeds. "
             "Give each the same number as seed=, and leave distributed=False."
         )
-    scorer = _scorer_for(pipe, scorer)
-    selection = checked(Selection(keep, diversity, min_score, min_percentile, if_too_few), scorer.formula)
+    general = _scorer_for(pipe, scorer).formula
+    if isinstance(general.prompts, tuple):
+        raise InputError(
+            "This scorer has a prompt for each image. Give it one, or let best_of_n use its own."
+        )
+    formulas = [for_generations(general, text_of(arguments), prompt_weight) for arguments in calls]
+    selection = checked(Selection(keep, diversity, min_score, min_percentile, if_too_few), formulas[0])
     processes = Processes(distributed)
-    if not processes.agree((type(pipe).__name__, given, n, seed, batch_size, frames, selection)):
+    if not processes.agree(
+        (type(pipe).__name__, given, n, seed, batch_size, frames, selection, prompt_weight)
+    ):
         raise InputError(
             "The processes called best_of_n with different arguments, so they can't share "
             "its seeds. Pass distributed=False for each to search alone."
@@ -140,9 +157,9 @@ def best_of_n(
 
     try:
         with bar, fleeting_step_bars(pipe):
-            for arguments in calls:
+            for arguments, formula in zip(calls, formulas, strict=True):
                 searches.append(SeedSearch(selection, n, int(seed), SEED_LIMIT))
-                generate = _generator(Generation(pipe, arguments), scorer, processes, frames, diversity > 0)
+                generate = _generator(Generation(pipe, arguments), formula, processes, frames, diversity > 0)
                 searches[-1].run(generate, batch_size * processes.count, report)
     except KeyboardInterrupt:
         if not any(search.tried for search in searches):
@@ -177,14 +194,14 @@ def best_of_n(
 
 
 def _generator(
-    generation: Generation, scorer: Scorer, processes: Processes, frames: int, subjects: bool
+    generation: Generation, formula: Formula, processes: Processes, frames: int, subjects: bool
 ) -> Callable[[Sequence[int]], list[Candidate]]:
     def generate(seeds: Sequence[int]) -> list[Candidate]:
         mine = seeds[processes.index :: processes.count]
         remaining = iter(mine)
         made = {}
         for output in generation.outputs(mine):
-            verdicts = output.verdicts(scorer, frames, subjects)
+            verdicts = output.verdicts(formula, frames, subjects)
             for row, verdict in enumerate(verdicts):
                 seed = next(remaining)
                 take = _Take(_alone(output.images[row]), _alone(output.audio[row]))

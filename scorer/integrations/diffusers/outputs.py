@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...images.inputs import ImageArray
-from ...scorer import Scorer
+from ...scoring.formula import Formula
 from ...scoring.judging import judge_batch, judge_clip
 from ...selection.verdict import Verdict
 from .kinds import gives_signed_tensors
@@ -29,14 +29,16 @@ class Output:
     stacked: bool
     signed: bool  # black is -1
 
-    def verdicts(self, scorer: Scorer, frames: int, subjects: bool) -> list[Verdict]:
+    def verdicts(self, formula: Formula, frames: int, subjects: bool) -> list[Verdict]:
         if self.video:
-            verdicts = [judge_clip(scorer.formula, clip, frames, subjects) for clip in self.images]
+            verdicts = [
+                judge_clip(formula, clip, frames, subjects, row) for row, clip in enumerate(self.images)
+            ]
         else:
             images = self.images
             if self.signed:
                 images = [ImageArray(image, value_range=(-1, 1)) for image in images]
-            verdicts = judge_batch(scorer.formula, images, subjects)
+            verdicts = judge_batch(formula, images, subjects)
         # Not every safety checker blacks out what it flags.
         return [
             replace(verdict, problem="flagged by the safety checker") if flag else verdict

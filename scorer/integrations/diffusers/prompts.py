@@ -48,6 +48,13 @@ def group_images(prompts: int | Sequence[str], count: int) -> list[Group]:
     return [Group(text, range(run * size, (run + 1) * size)) for run, text in enumerate(texts)]
 
 
+def text_of(arguments: dict[str, Any]) -> str | None:
+    """The words of a call for one prompt, unless it came as an embedding."""
+    prompt = arguments.get("prompt")
+    text = prompt[0] if isinstance(prompt, (list, tuple)) else prompt
+    return text if isinstance(text, str) else None
+
+
 def is_text(name: str) -> bool:
     """Whether an argument holds a text, or its embedding, for each prompt."""
     return bool(_TEXT.fullmatch(name))

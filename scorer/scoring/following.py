@@ -1,0 +1,73 @@
+"""Adds a prompt to a formula. On any model, SigLIP reads it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..backbones.backbone import shared_backbone
+from ..backbones.settings import plain_torch
+from ..backbones.siglip_text import ROOM, TextTower, shared_text_tower
+from ..errors import InputError
+from ..heads.headfile import read_head_file
+from ..heads.match import MatchHead
+from ..heads.models import MATCH_HEAD
+from .formula import Formula
+from .prompts import pieces_of, plain_prompt
+from .terms import PromptTerm, check_weight
+
+Prompts = str | Sequence[str]
+
+
+def with_prompts(formula: Formula, prompts: Prompts, weight: float) -> Formula:
+    """In place of any that it had. Rewards get them even if they count for nothing themselves."""
+    weight = check_weight(weight)
+    given = prompts if isinstance(prompts, str) or not isinstance(prompts, Iterable) else tuple(prompts)
+    listed = given if isinstance(given, tuple) else (given,)
+    plain = {prompt: text for prompt in listed if (text := plain_prompt(prompt))}
+    others = tuple(term for term in formula.others if not isinstance(term, PromptTerm))
+    formula = replace(formula, others=others, prompts=given)
+    if not weight or not plain:
+        return formula
+    runtime = formula.main.backbone.runtime
+    if "prompt" not in formula.loaded:
+        head = read_head_file(MATCH_HEAD, [MatchHead])
+        formula.loaded["prompt"] = head, shared_backbone(head.backbone, runtime), shared_text_tower(runtime)
+    head, backbone, tower = formula.loaded["prompt"]
+    with plain_torch():
+        directions = head.module.direction(text_vectors(tower, list(plain.values()))).float()
+    return formula.with_term(
+        PromptTerm("prompt", backbone, head, weight, dict(zip(plain, directions, strict=True)))
+    )
+
+
+def for_generations(formula: Formula, prompts: Prompts | None, weight: float | None) -> Formula:
+    """With the prompts that made the images, if they are known. A `weight` of None is the model's own.
+
+    A scorer that was given a prompt keeps it, unless a weight is asked for.
+    """
+    if prompts is None and weight:
+        raise InputError("prompt_weight needs the prompt's words. Pass them, or leave the weight out.")
+    if prompts is None or (weight is None and formula.prompts is not None):
+        return formula
+    return with_prompts(
+        formula, prompts, formula.main.backbone.spec.prompt_weight if weight is None else weight
+    )
+
+
+def text_vectors(tower: TextTower, texts: Sequence[str]) -> Tensor:
+    """A unit vector for each. A long text's is the mean over its pieces, so that every word counts."""
+    pieces = [
+        [tower.tokens(piece) for piece in pieces_of(text, lambda part: len(tower.tokens(part)), ROOM)]
+        for text in texts
+    ]
+    vectors = tower.vectors([piece for each in pieces for piece in each]).split(
+        [len(each) for each in pieces]
+    )
+    means = [
+        torch.tensor([float(len(piece)) for piece in each]) @ found
+        for each, found in zip(pieces, vectors, strict=True)
+    ]
+    return F.normalize(torch.stack(means), dim=1)
