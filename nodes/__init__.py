@@ -1,7 +1,9 @@
 """The nodes. Saved workflows depend on their ids, and on the order of widgets and outputs."""
 
+from . import host
 from .loading import Audience, Calibrate, Loader
 from .prompts import FollowPrompt
+from .routes import ROUTES
 from .samples import SampleImages
 from .sampling import BestOfNCustomSampler, BestOfNSampler
 from .selecting import BestOfN, Rank, Score
@@ -26,3 +28,5 @@ _NODES = (
 )
 NODE_CLASS_MAPPINGS = {f"DinoAesthetic{node.__name__}": node for node in _NODES}
 NODE_DISPLAY_NAME_MAPPINGS = {name: node.TITLE for name, node in NODE_CLASS_MAPPINGS.items()}
+
+host.serve(ROUTES)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from ..scorer import ImageArray, InputError, Scorer
+from ..scorer import ImageArray, InputError, Scorer, Taste
 from ..scorer.backbones.backbone import Runtime
 from ..scorer.backbones.devices import choose_device
 from ..scorer.backbones.hub import weight_folders
@@ -15,7 +15,7 @@ from ..scorer.display.report import origin
 from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
 from ..scorer.heads.models import default_model
 from ..scorer.scoring.judging import checked
-from ..scorer.scoring.loading import formula_of, read_head
+from ..scorer.scoring.loading import formula_of, model_on, read_head
 from ..scorer.selection.policy import Selection
 from ..scorer.selection.ranking import Entry
 from . import host
@@ -91,11 +91,12 @@ class Node:
         cls.RETURN_NAMES = tuple(cls.OUTPUTS)
         cls.RETURN_TYPES, cls.OUTPUT_TOOLTIPS = zip(*cls.OUTPUTS.values(), strict=True)
 
-    def scorer(self, connected: Scorer | None) -> Scorer:
+    def scorer(self, connected: Scorer | None, taste: Taste | None = None) -> Scorer:
+        """With none connected: the default model, or the one that a `taste` was learned on."""
         if connected is not None:
             self._default = None
             return connected
-        model = default_model()
+        model = default_model() if taste is None else model_on(taste.backbone)
         if self._default is None or self._default[0] != model:
             self._default = (model, load(model))
         return self._default[1]

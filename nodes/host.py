@@ -1,17 +1,20 @@
 """The one file that talks to ComfyUI's modules. They are imported on use."""
 
+import asyncio
 import sys
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import torch
 from PIL import Image
 
+from ..scorer import AestheticError
 from ..scorer.backbones.backbone import Network, offloaded
 from ..scorer.display.sheet import write_sheet
 from ..scorer.embedding.stages import Progress
@@ -19,6 +22,10 @@ from ..scorer.embedding.stages import Progress
 _FOLDER = "aesthetic"
 _WORKING_BYTES = 600 << 20  # on the device, beyond the weights
 _PARTS = 100  # of one seed on a progress bar
+_NAME = "dino-aesthetic"  # of our routes, our message and our part of the temp folder
+_LARGEST_REQUEST = 16 << 10
+
+Route = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def model_folders() -> tuple[Path, ...]:
@@ -100,6 +107,56 @@ def preview(sheet: Image.Image) -> dict[str, Any]:
     with (folder / name).open("xb") as file:
         write_sheet(sheet, file, lossless=False)
     return {"images": [{"filename": name, "subfolder": "", "type": "temp"}]}
+
+
+def gallery_folder() -> Path:
+    folder = Path(import_module("folder_paths").get_temp_directory()) / _NAME
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def view_of(path: Path) -> str:
+    """Where the host serves a file of the gallery's folder."""
+    return "/view?" + urlencode({"type": "temp", "subfolder": _NAME, "filename": path.name})
+
+
+def announce() -> None:
+    """Tells every open page that a batch or a taste has changed."""
+    if server := _server():
+        server.send_sync(f"{_NAME}.changed", {})
+
+
+def serve(routes: Mapping[str, Route]) -> None:
+    if server := _server():
+        for name, route in routes.items():
+            server.routes.post(f"/{_NAME}/{name}")(_handler(route))
+
+
+def _server() -> Any:
+    """None where the pack is imported without a running host."""
+    return getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
+
+
+def _handler(route: Route) -> Callable[[Any], Any]:
+    answer = import_module("aiohttp.web").json_response
+
+    async def handle(request: Any) -> Any:
+        body = None
+        # A page of another site can't send this type unless the host lets it.
+        if (
+            request.content_type == "application/json"
+            and 0 < (request.content_length or 0) <= _LARGEST_REQUEST
+        ):
+            with suppress(ValueError, RecursionError):
+                body = await request.json()
+        if not isinstance(body, dict):
+            return answer({"error": "Send a JSON object of up to 16 kB, as application/json."}, status=400)
+        try:
+            return answer(await asyncio.to_thread(route, body))  # the server's own thread must stay free
+        except AestheticError as error:
+            return answer({"error": str(error)}, status=400)
+
+    return handle
 
 
 def core_inputs(node: str) -> dict[str, Any]:

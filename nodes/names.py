@@ -5,14 +5,18 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
-from ..scorer import InputError
+from ..scorer import InputError, Taste
 from ..scorer.heads.headfile import HEAD_EXTENSIONS
 from ..scorer.heads.models import MODELS
 from ..scorer.images.folders import Problem, find_images
 from ..scorer.storage.files import version_stamp
+from ..scorer.taste.inbox import Inbox
 from . import host
 
 TASTES = "tastes"
+LONGEST_NAME = 80
+_LONGEST_BYTES = 200  # file systems allow 255, and the lock's name is longer than the taste's
+_PLAIN = re.compile(r'(?!\.)[^<>:"/\\|?*]+')
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # Windows reserves these
 
 
@@ -50,20 +54,50 @@ def choose(name: str, known: dict[str, Path], where: str) -> Path:
     return known[name]
 
 
-def taste_path(name: str) -> Path:
-    """Where the taste of this name is, or will be."""
-    name = name.strip().removesuffix(".safetensors")
-    if not re.fullmatch(r"\w[\w .-]{0,79}", name) or _DEVICES.fullmatch(name):
+def tastes_folder() -> Path:
+    return host.model_folders()[0] / TASTES
+
+
+def is_taste_name(name: str) -> bool:
+    """Whether a taste has it, or any system would take it for one plain file's."""
+    fits = len(name) <= LONGEST_NAME and name.isprintable() and len(name.encode()) <= _LONGEST_BYTES
+    return bool(fits and _PLAIN.fullmatch(name) and not _DEVICES.fullmatch(name)) or name in taste_files()
+
+
+def taste_name(text: str) -> str:
+    name = text.strip().removesuffix(".safetensors")
+    if not is_taste_name(name):
         raise InputError(
-            f"{name!r} can't name a taste. Use up to 80 letters, digits, spaces, dots and dashes."
+            f"{name!r} can't name a taste. Use up to {LONGEST_NAME} characters, with no dot at the start, "
+            'and none of < > : " / \\ | ? *'
         )
-    return taste_files().get(name) or host.model_folders()[0] / TASTES / f"{name}.safetensors"
+    return name
 
 
-def input_images(name: str, problem: Problem) -> list[Path]:
-    """The images under a folder of ComfyUI's input folder; none for an empty name."""
+def taste_path(text: str) -> Path:
+    """Where the taste of this name is, or will be."""
+    name = taste_name(text)
+    return taste_files().get(name) or tastes_folder() / f"{name}.safetensors"
+
+
+def name_of(taste: Taste) -> str | None:
+    """That of the file that it grew from."""
+    if taste.loaded is None:
+        return None
+    path = taste.loaded[0]
+    return next((name for name, file in taste_files().items() if file.resolve() == path), path.stem)
+
+
+def taste_fingerprint(tastes: Iterable[str]) -> str:
+    """Changes with every click."""
+    paths = [taste_path(name) for name in tastes if is_taste_name(name)]
+    return fingerprint(file for path in paths for file in (path, *Inbox(path).files()))
+
+
+def input_folder(name: str) -> Path | None:
+    """A folder of ComfyUI's input folder; None for an empty name."""
     if not name.strip():
-        return []
+        return None
     root, written = host.input_folder(), PureWindowsPath(name.strip().strip('"'))
     for spelling in (root, root.absolute(), root.resolve()):
         if written.is_relative_to(spelling):  # its whole path, as a file manager copies it
@@ -75,7 +109,14 @@ def input_images(name: str, problem: Problem) -> list[Path]:
         raise InputError(
             f"{name!r} is not a folder inside ComfyUI's input folder. Make one there, and give its name."
         )
-    found = list(find_images([folder], inside=root, problem=problem))
+    return folder
+
+
+def input_images(name: str, problem: Problem) -> list[Path]:
+    folder = input_folder(name)
+    if folder is None:
+        return []
+    found = list(find_images([folder], inside=host.input_folder(), problem=problem))
     if not found:
         raise InputError(
             f"The input folder {name!r} has no images that can be read. Add some, or clear the name."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from ..scorer import InputError, Scorer
 from ..scorer.display.report import file_name, origin, report, summary
@@ -25,6 +26,9 @@ from .base import (
     selection_of,
 )
 from .batches import Latent
+from .gallery import Gallery, passing
+from .personal import USE_TASTE, Personal
+from .wiring import HIDDEN, Graph, Wiring
 
 _BEST = "keep the best"
 _SEEDS = 2**64
@@ -53,10 +57,10 @@ _SEARCH = {
     ),
     **KEEP,
 }
-_OPTIONAL = OPTIONAL_SCORER | MINIMUMS | if_none_pass(_BEST) | DIVERSITY
+_OPTIONAL = OPTIONAL_SCORER | MINIMUMS | if_none_pass(_BEST) | DIVERSITY | USE_TASTE
 
 
-class _Search(Node):
+class _Search(Personal, Node):
     OUTPUTS = {
         "images": ("IMAGE", "A list of the winners, best first."),
         "latents": ("LATENT", "A list of their latents."),
@@ -84,6 +88,10 @@ class _Search(Node):
         min_percentile: float = 0.0,
         if_none_pass: str = _BEST,
         diversity: float = 0.0,
+        use_taste: bool = False,
+        graph: Graph | None = None,
+        node_id: str | None = None,
+        png_info: Any = None,
         **inputs: Any,
     ) -> dict[str, Any]:
         if latent_image["samples"].shape[0] != 1:
@@ -91,26 +99,44 @@ class _Search(Node):
                 f"The latent is a batch of {latent_image['samples'].shape[0]}, but this node tries one "
                 "image for each seed. Set its batch_size to 1, and set n here."
             )
-        judge = self.scorer(scorer)
-        selection = selection_of(judge, keep, diversity, min_score, min_percentile, if_none_pass)
+        judge = self.judge(self.scorer(scorer), use_taste, min_percentile > 0)
+        wiring = Wiring.of(self, [graph or {}], [node_id], [png_info])
+        gallery = Gallery(judge, wiring)
+        selection = selection_of(judge.scorer, keep, diversity, min_score, min_percentile, if_none_pass)
         search = SeedSearch(selection, n, seed, _SEEDS)
-        pictures = []
+        pictures: list[Image.Image] = []
 
         def generate(seeds: Sequence[int]) -> Iterator[Candidate]:
             for each in seeds:
                 latent = self.sample(each, latent_image, **inputs)
                 decoded = host.run_core("VAEDecode", "decode", vae=vae, samples=latent)
                 clip = frames([decoded])  # one frame, unless the model makes video
+                verdict = judge_clip(judge.scorer.formula, clip, FRAMES, diversity > 0)
+                gallery.add(len(pictures), clip[len(clip) // 2])
                 pictures.append(thumbnail(clip[len(clip) // 2]))
-                yield Candidate(
-                    each, (decoded, latent), judge_clip(judge.formula, clip, FRAMES, diversity > 0)
-                )
+                yield Candidate(each, (decoded, latent), verdict)
+
+        def show_so_far(words: str) -> None:
+            # In the order tried, so that no picture moves from under the pointer.
+            if search.tried:
+                note = f"{words} {len(search.tried)} of {n} seeds."
+                gallery.show(search.everything().entries, None, note, in_input_order=True)
 
         with host.nested_progress(n) as progress:
-            search.run(generate, callback=lambda _: progress(1))
+
+            def advance(_: Candidate) -> None:
+                show_so_far("Sampling. So far")
+                progress(1)
+
+            try:
+                search.run(generate, callback=advance)
+            except BaseException:
+                show_so_far("Stopped after")
+                raise
         kept, everything = search.ranking(), search.everything()
         winners, tried = set(kept.indices), everything.entries
         outcome = f"Tried {len(tried)} of {n} seeds. {summary(kept, everything, selection)}"
+        gallery.show(tried, winners, outcome + passing(everything, selection))
         tiles = [
             Tile(pictures[entry.index], entry, f"#{rank}", origin(entry), entry.index in winners)
             for rank, entry in enumerate(tried, start=1)
@@ -119,7 +145,7 @@ class _Search(Node):
         rows = [(*entry.image, entry.seed, entry.verdict.score, file_name(entry)) for entry in kept.entries]
         lists = [list(column) for column in zip(*rows, strict=True)] or [[host.blocker()]] * 5
         return {
-            "ui": host.preview(sheet),
+            "ui": gallery.ui() | (host.preview(sheet) if wiring.workflow is None else {}),
             "result": (*lists, torch.from_numpy(np.array(sheet))[None] / 255, f"{outcome}\n{report(tried)}"),
         }
 
@@ -130,7 +156,7 @@ class BestOfNSampler(_Search):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        return {"required": host.core_inputs("KSampler") | _SEED | _SEARCH, "optional": _OPTIONAL}
+        return {"required": host.core_inputs("KSampler") | _SEED | _SEARCH, "optional": _OPTIONAL, **HIDDEN}
 
     def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
         return host.run_core("KSampler", "sample", seed=seed, latent_image=latent_image, **inputs)
@@ -148,7 +174,7 @@ class BestOfNCustomSampler(_Search):
             "sigmas": ("SIGMAS", {"tooltip": "The noise schedule."}),
             "latent_image": ("LATENT", {"tooltip": "The latent to denoise, with a batch size of 1."}),
         }
-        return {"required": inputs | _SEED | _SEARCH, "optional": _OPTIONAL}
+        return {"required": inputs | _SEED | _SEARCH, "optional": _OPTIONAL, **HIDDEN}
 
     def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
         noise = host.run_core("RandomNoise", "get_noise", noise_seed=seed)

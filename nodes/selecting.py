@@ -25,9 +25,10 @@ from .base import (
     if_none_pass,
     one,
     selection_of,
-    sheet_of,
 )
 from .batches import Batches, Latent
+from .gallery import Gallery, passing
+from .personal import USE_TASTE, Personal
 from .wiring import HIDDEN, Wiring
 
 _SKIP = "skip what follows"
@@ -116,7 +117,7 @@ def _numbers(ranking: Ranking) -> tuple[list[Any], list[Any]]:
     return ranking.scores.tolist(), ranking.indices
 
 
-class Score(Node):
+class Score(Personal, Node):
     TITLE = "Aesthetic Score"
     DESCRIPTION = "Scores each image, shows the scores, and passes the images through unchanged."
     INPUT_IS_LIST = OUTPUT_NODE = True
@@ -129,16 +130,24 @@ class Score(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        return {"required": IMAGES, "optional": OPTIONAL_SCORER}
+        return {"required": IMAGES, "optional": OPTIONAL_SCORER | USE_TASTE, **HIDDEN}
 
-    def run(self, images: list[Tensor], scorer: list[Scorer] | None = None) -> dict[str, Any]:
-        ranked = ranking_of(self.scorer(one(scorer, "scorer")), images, Selection()).entries
+    def run(
+        self,
+        images: list[Tensor],
+        scorer: list[Scorer] | None = None,
+        use_taste: list[bool] | None = None,
+        **hidden: Any,
+    ) -> dict[str, Any]:
+        judge = self.judge(self.scorer(one(scorer, "scorer")), one(use_taste, "use_taste"))
+        ranked = ranking_of(judge.scorer, images, Selection()).entries
         entries = sorted(ranked, key=lambda entry: entry.index)
         result = (images, [entry.verdict.score for entry in entries], report(entries))
-        return {"ui": sheet_of(ranked, in_input_order=True), "result": result}
+        gallery = Gallery(judge, Wiring.of(self, **hidden))
+        return {"ui": gallery.whole(ranked, in_input_order=True), "result": result}
 
 
-class Rank(Node):
+class Rank(Personal, Node):
     TITLE = "Rank Batch"
     DESCRIPTION = "Puts the images in order, best first."
     INPUT_IS_LIST = OUTPUT_NODE = True
@@ -149,7 +158,7 @@ class Rank(Node):
     def INPUT_TYPES(cls) -> Inputs:
         return {
             "required": IMAGES,
-            "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _ONE_BY_ONE | _EXTRA,
+            "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _ONE_BY_ONE | _EXTRA | USE_TASTE,
             **HIDDEN,
         }
 
@@ -164,20 +173,21 @@ class Rank(Node):
         one_by_one: list[bool] | None = None,
         extra_scores: list[Any] | None = None,
         extra_weight: list[float] | None = None,
-        graph: list[dict[str, Any]] | None = None,
-        node_id: list[str] | None = None,
+        use_taste: list[bool] | None = None,
+        **hidden: Any,
     ) -> dict[str, Any]:
-        wiring = Wiring.of(self, graph, node_id)
+        wiring = Wiring.of(self, **hidden)
         batches = Batches(images, latents, masks, wiring)
         selection = Selection(diversity=one(diversity, "diversity", 0.0))
-        judge = _with_extra(self.scorer(one(scorer, "scorer")), images, extra_scores, extra_weight)
-        ranking = ranking_of(judge, images, selection)
-        out = batches.take(ranking.entries, _singly(one_by_one, wiring), one(batch_seed, "batch_seed"))
+        judge = self.judge(self.scorer(one(scorer, "scorer")), one(use_taste, "use_taste"))
+        ranking = ranking_of(_with_extra(judge.scorer, images, extra_scores, extra_weight), images, selection)
+        seed = one(batch_seed, "batch_seed")
+        out = batches.take(ranking.entries, _singly(one_by_one, wiring), seed)
         result = (out.images, out.latents, out.masks, *_numbers(ranking), out.names, report(ranking.entries))
-        return {"ui": sheet_of(ranking.entries), "result": result}
+        return {"ui": Gallery(judge, wiring, seed).whole(ranking.entries), "result": result}
 
 
-class BestOfN(Node):
+class BestOfN(Personal, Node):
     TITLE = "Best of N"
     DESCRIPTION = "Keeps the best images of a batch, optionally only those above a minimum."
     INPUT_IS_LIST = OUTPUT_NODE = True
@@ -192,7 +202,7 @@ class BestOfN(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        widgets = MINIMUMS | if_none_pass(_SKIP) | DIVERSITY | _ONE_BY_ONE | _EXTRA
+        widgets = MINIMUMS | if_none_pass(_SKIP) | DIVERSITY | _ONE_BY_ONE | _EXTRA | USE_TASTE
         return {"required": IMAGES | KEEP, "optional": OPTIONAL_SCORER | _CARRIED | widgets, **HIDDEN}
 
     def run(
@@ -210,21 +220,23 @@ class BestOfN(Node):
         one_by_one: list[bool] | None = None,
         extra_scores: list[Any] | None = None,
         extra_weight: list[float] | None = None,
-        graph: list[dict[str, Any]] | None = None,
-        node_id: list[str] | None = None,
+        use_taste: list[bool] | None = None,
+        **hidden: Any,
     ) -> dict[str, Any]:
-        wiring = Wiring.of(self, graph, node_id)
+        wiring = Wiring.of(self, **hidden)
         batches = Batches(images, latents, masks, wiring)
-        judge = _with_extra(self.scorer(one(scorer, "scorer")), images, extra_scores, extra_weight)
+        percentile = one(min_percentile, "min_percentile", 0.0)
+        judge = self.judge(self.scorer(one(scorer, "scorer")), one(use_taste, "use_taste"), percentile > 0)
+        with_extra = _with_extra(judge.scorer, images, extra_scores, extra_weight)
         selection = selection_of(
-            judge,
+            with_extra,
             one(keep, "keep"),
             one(diversity, "diversity", 0.0),
             one(min_score, "min_score", NO_MINIMUM),
-            one(min_percentile, "min_percentile", 0.0),
+            percentile,
             one(if_none_pass, "if_none_pass", _SKIP),
         )
-        ranking = ranking_of(judge, images, selection)
+        ranking = ranking_of(with_extra, images, selection)
         kept, rejected = ranking.split(selection)
         singly, seed = _singly(one_by_one, wiring), one(batch_seed, "batch_seed")
         out, others = (batches.take(part.entries, singly, seed) for part in (kept, rejected))
@@ -233,4 +245,8 @@ class BestOfN(Node):
             *(out.images, others.images, out.latents, out.masks, *_numbers(kept), out.names),
             *(f"{outcome}\n{report(ranking.entries)}", _numbers(rejected)[0], others.names),
         )
-        return {"ui": sheet_of(ranking.entries, set(kept.indices), note=outcome), "result": result}
+        note = outcome + passing(ranking, selection)
+        return {
+            "ui": Gallery(judge, wiring, seed).whole(ranking.entries, set(kept.indices), note),
+            "result": result,
+        }

@@ -7,11 +7,15 @@ from torch import Tensor
 
 from ..scorer import InputError, Scorer, Taste
 from ..scorer.selection.policy import Selection
-from ..scorer.taste.evidence import preference
-from ..scorer.taste.learning import extended, saved_over
-from . import host, names
-from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, one, sheet_of
+from ..scorer.taste.evidence import gather
+from ..scorer.taste.inbox import Inbox
+from ..scorer.taste.learning import combined, extended, measured, saved_over
+from . import chosen, host, names
+from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, one
+from .gallery import Gallery
+from .personal import Judge, named
 from .selecting import ranking_of
+from .wiring import HIDDEN, Wiring
 
 _STRENGTH = {
     "strength": (
@@ -21,22 +25,30 @@ _STRENGTH = {
             "min": 0.0,
             "max": 2.0,
             "step": 0.05,
-            "tooltip": "0 is the generic score, and 1 the taste as it was learned.",
+            "tooltip": "0 is the model alone, and 1 the taste as it was learned.",
         },
     )
 }
 _NAME = {
-    "name": ("STRING", {"default": "my taste", "tooltip": "The taste's file in models/aesthetic/tastes."})
+    "name": ("STRING", {"default": chosen.DEFAULT, "tooltip": "The taste's file in models/aesthetic/tastes."})
 }
 _OUTPUTS = {
     "scorer": (SCORER, "Scores with the taste. Any other node takes it."),
-    "report": ("STRING", "How well the taste predicts held-out picks, beside the generic head."),
+    "report": ("STRING", "How many picks the taste has, and how well it guesses your choices."),
+}
+_SCORER_FOR_TASTE = {
+    "scorer": (SCORER, {"tooltip": "From a loader or audience node. Without one: the taste's own model."})
 }
 _IF_EXISTS = ["add to it", "replace it"]
 
 
 def _result(scorer: Scorer, taste: Taste, strength: float = 1.0) -> tuple[Scorer, str]:
     return scorer.with_taste(taste, strength), str(taste.report)
+
+
+def _fingerprint(name: str | None) -> object:
+    """A name that comes by a link isn't known yet, and NaN makes the host run the node every time."""
+    return names.taste_fingerprint([names.taste_name(name)]) if name else math.nan
 
 
 def _taste_in(scorer: Scorer, name: str) -> Taste:
@@ -86,52 +98,59 @@ class LearnTaste(Node):
         disliked: list[Tensor] | None = None,
     ) -> tuple[Scorer, str]:
         unread = Unread()
-        good = [*names.input_images(one(liked_folder, "liked_folder"), unread), *frames(liked)]
-        bad = [*names.input_images(one(disliked_folder, "disliked_folder"), unread), *frames(disliked)]
+        written = one(liked_folder, "liked_folder"), one(disliked_folder, "disliked_folder")
+        good = [*names.input_images(written[0], unread), *frames(liked)]
+        bad = [*names.input_images(written[1], unread), *frames(disliked)]
         if not good and not bad:
             raise InputError(
                 "There is nothing to learn from. Connect liked or disliked images, or name a folder."
             )
         judge = self.scorer(one(scorer, "scorer"))
         progress = host.progress(len(good) + len(bad))
-        taste = judge.learn_taste(good, bad, extend=judge.taste, progress=progress, unreadable=unread)
+        folders = [folder for folder in map(names.input_folder, written) if folder]
+        picks = gather(judge.formula.readers[0], good, bad, None, None, progress, unread, folders)
+        taste = extended(judge.generic or judge.head, judge.taste, picks)
         personal, text = _result(judge, taste, one(strength, "strength"))
         return personal, unread.after(text)
 
 
 class RecordPick(Node):
     TITLE = "Record Pick"
-    DESCRIPTION = "Shows a numbered batch, and adds the image that you prefer to a saved taste."
+    DESCRIPTION = "Shows a batch. Click the image that you prefer, and the named taste learns from it."
     INPUT_IS_LIST = OUTPUT_NODE = True
     OUTPUTS = _OUTPUTS
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        tooltip = (
-            "The number of the image that you prefer, from 0. -1 only shows the batch; it goes back to -1 "
-            "after each run."
-        )
-        preferred = {"preferred": ("INT", {"default": -1, "min": -1, "max": 4095, "tooltip": tooltip})}
-        return {"required": IMAGES | preferred | _NAME, "optional": OPTIONAL_SCORER}
+        return {"required": IMAGES | _NAME, "optional": _SCORER_FOR_TASTE, **HIDDEN}
 
     @classmethod
     def IS_CHANGED(cls, name: list[str | None] | None = None, **_: Any) -> object:
-        return names.fingerprint([names.taste_path(name[0])]) if name and name[0] else math.nan
+        return _fingerprint(name[0] if name else None)
 
     def run(
-        self, images: list[Tensor], preferred: list[int], name: list[str], scorer: list[Scorer] | None = None
+        self, images: list[Tensor], name: list[str], scorer: list[Scorer] | None = None, **hidden: Any
     ) -> dict[str, Any]:
-        judge, chosen = self.scorer(one(scorer, "scorer")), one(preferred, "preferred")
-        path, batch = names.taste_path(one(name, "name")), frames(images)
-        if chosen >= 0:
-            evidence = preference(judge.formula.readers[0], batch, chosen, host.progress(len(batch)))
-            generic = judge.generic or judge.head
-            taste = Taste.update(path, lambda stored: extended(generic, stored, evidence, winner=True))
-        else:
-            taste = Taste.stored(path) or Taste.empty(judge.head.backbone)
-        personal, text = _result(judge, taste)
+        _refuse_preferred(hidden)
+        title = names.taste_name(one(name, "name"))
+        stored = Inbox(names.taste_path(title)).taste()
+        given = self.scorer(one(scorer, "scorer"), stored)
+        generic = given.generic or given.head
+        taste = combined(generic, given.taste, Taste.empty(generic.backbone) if stored is None else stored)
+        personal, text = _result(given, named(measured(generic, taste), title), given.strength)
+        gallery = Gallery(Judge.using(personal, title, wired=True), Wiring.of(self, **hidden))
         ranked = ranking_of(personal, images, Selection()).entries
-        return {"ui": sheet_of(ranked, {chosen}, in_input_order=True, note=text), "result": (personal, text)}
+        return {"ui": gallery.whole(ranked, in_input_order=True), "result": (personal, text)}
+
+
+def _refuse_preferred(hidden: dict[str, Any]) -> None:
+    """The host drops an input that a node lacks, so an older API call would lose its pick in silence."""
+    own = (one(hidden.get("graph"), "graph") or {}).get(one(hidden.get("node_id"), "node_id"), {})
+    if own.get("inputs", {}).get("preferred", -1) != -1:
+        raise InputError(
+            "Record Pick no longer takes preferred. Remove it, and click the image in the node's gallery, "
+            "or post the pick to /dino-aesthetic/mark."
+        )
 
 
 class SaveTaste(Node):
@@ -149,8 +168,8 @@ class SaveTaste(Node):
                 "if_exists": (
                     _IF_EXISTS,
                     {
-                        "tooltip": "Adding keeps all that is saved under this name. Replacing keeps "
-                        "only the picks that were recorded one by one."
+                        "tooltip": "Adding keeps what is saved under this name, but for images that have "
+                        "left their folder. Replacing keeps only your clicks and labelled pairs."
                     },
                 )
             }
@@ -158,16 +177,16 @@ class SaveTaste(Node):
 
     @classmethod
     def IS_CHANGED(cls, name: str | None = None, **_: Any) -> object:
-        return names.fingerprint([names.taste_path(name)]) if name else math.nan
+        return _fingerprint(name)
 
     def run(self, scorer: Scorer, name: str, if_exists: str = _IF_EXISTS[0]) -> tuple[Scorer, str]:
         taste = _taste_in(scorer, "scorer")
 
         generic, replacing = scorer.generic or scorer.head, if_exists == _IF_EXISTS[1]
-        saved = Taste.update(
-            names.taste_path(name), lambda stored: saved_over(generic, stored, taste, replacing)
-        )
-        return (scorer, str(taste.report)) if saved.same_as(taste) else _result(scorer, saved)
+        inbox = Inbox(names.taste_path(name))
+        inbox.settle(generic)  # so that the scorer that comes out has every click
+        saved = Taste.update(inbox.path, lambda stored: saved_over(generic, stored, taste, replacing))
+        return _result(scorer, named(saved, name), scorer.strength)
 
 
 class LoadTaste(Node):
@@ -178,15 +197,18 @@ class LoadTaste(Node):
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
         name = {"name": (list(names.taste_files()), {"tooltip": "A taste in models/aesthetic/tastes."})}
-        return {"required": name | _STRENGTH, "optional": OPTIONAL_SCORER}
+        return {"required": name | _STRENGTH, "optional": _SCORER_FOR_TASTE}
 
     @classmethod
     def IS_CHANGED(cls, name: str | None = None, **_: Any) -> object:
-        return math.nan if name is None else names.fingerprint([names.taste_files().get(name)])
+        return _fingerprint(name)
 
     def run(self, name: str, strength: float = 1.0, scorer: Scorer | None = None) -> tuple[Scorer, str]:
-        taste = Taste.load(names.choose(name, names.taste_files(), "models/aesthetic/tastes"))
-        return _result(self.scorer(scorer), taste, strength)
+        path = names.choose(name, names.taste_files(), "models/aesthetic/tastes")
+        taste = Inbox(path).taste()
+        taste = Taste.load(path) if taste is None else taste  # which says what is wrong with the file
+        given = self.scorer(scorer, taste)
+        return _result(given, named(measured(given.generic or given.head, taste), name), strength)
 
 
 class BlendTastes(Node):

@@ -50,6 +50,7 @@ class Scorer:
     name: str
     taste: Taste | None = None
     generic: Head | None = None  # what lies under the taste
+    strength: float = 1.0  # of the taste
 
     @staticmethod
     def load(
@@ -216,7 +217,13 @@ class Scorer:
         """This scorer, corrected by a taste or a taste file. At strength 0 it is unchanged."""
         taste = taste if isinstance(taste, Taste) else Taste.load(taste)
         generic = self.generic or self.head
-        return replace(self._with_head(corrected(generic, taste, strength)), taste=taste, generic=generic)
+        head = corrected(generic, taste, strength)
+        formula = self.formula.with_head(head)
+        if self.formula.measured:  # percentiles that were measured with a prompt follow the taste too
+            calibration, terms = self.formula.measured
+            moved = calibration.moved(self.head.scores, head.scores)
+            formula = replace(formula, measured=(moved, terms) if moved else None)
+        return replace(self, formula=formula, taste=taste, generic=generic, strength=strength)
 
     def for_audience(self, traits: Mapping[str, Any] | None = None, /, **named: Any) -> "Scorer":
         """Scores for people with these traits: each a value, a list, or a dict of weights."""

@@ -1,6 +1,7 @@
 """Teach your taste by choosing between pairs of a folder's images, in the browser."""
 
 import logging
+import threading
 import webbrowser
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
@@ -41,7 +42,7 @@ def run(options: Namespace) -> None:
     taste = options.output or options.folder / "taste.safetensors"
     database = options.database or options.folder / "picks.sqlite"
     with progress_bar(None) as progress:
-        session = Session(load_scorer(options), options.folder, database, taste, Problems(), progress)
+        session = Session(load_scorer(options, taste), options.folder, database, taste, Problems(), progress)
     with closing(session):
         app, page = create_app(session)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page's images arrive together
@@ -53,7 +54,8 @@ def run(options: Namespace) -> None:
         print(address, flush=True)
         say("Open that address to choose. Every choice is saved at once; press Ctrl-C here to stop.")
         if not options.no_browser:
-            webbrowser.open(address)
+            # Some browsers return only once they are closed.
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         server.run()
     if taste.exists():
         say(f"Your taste is in {taste}. Pass it as --taste, or put it in ComfyUI's models/aesthetic/tastes.")

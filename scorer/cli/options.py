@@ -11,6 +11,8 @@ from ..heads.headfile import check_head_target
 from ..heads.models import MODEL_VARIABLE, MODELS
 from ..images.pixels import FRAMINGS
 from ..scorer import Scorer
+from ..scoring.loading import model_on
+from ..taste.taste import Taste
 
 if TYPE_CHECKING:
     from ..training import Dataset
@@ -68,17 +70,21 @@ def add_reading(parser: ArgumentParser) -> None:
     )
 
 
-def load_scorer(options: Namespace) -> Scorer:
+def load_scorer(options: Namespace, adding_to: Path | None = None) -> Scorer:
+    """With no model named, it is that of --taste, or of any taste that is at `adding_to`."""
     given = vars(options)
     if given.get("strength") is not None and not options.taste:
         raise InputError("--strength is that of a taste. Give --taste too, or leave it out.")
-    scorer = Scorer.load(options.model, options.device, given.get("precision", "exact"))
+    taste = Taste.load(options.taste) if given.get("taste") else None
+    known = Taste.stored(adding_to) if adding_to else taste
+    model = options.model or (None if known is None else model_on(known.backbone))
+    scorer = Scorer.load(model, options.device, given.get("precision", "exact"))
     if given.get("framing"):
         scorer = scorer.with_framing(options.framing)
     if options.audience:
         scorer = scorer.for_audience(parse_audience(options.audience))
-    if given.get("taste"):
-        scorer = scorer.with_taste(options.taste, 1.0 if options.strength is None else options.strength)
+    if taste is not None:
+        scorer = scorer.with_taste(taste, 1.0 if options.strength is None else options.strength)
     return scorer.with_store(options.store)
 
 

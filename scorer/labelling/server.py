@@ -13,7 +13,7 @@ from .session import Session
 
 HOST = "127.0.0.1"
 _PAGE = Path(__file__).parent / "page"
-_SIDES = {"large": 1400, "small": 240}
+_SIDES = {"full": 8192, "large": 1400, "small": 240}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; "
     "form-action 'none'",
@@ -66,11 +66,13 @@ def create_app(session: Session) -> tuple[Flask, str]:
         turn, label = str(body.get("turn")), str(body.get("label"))
         if label == "undo":
             session.undo(turn)
+        elif label == "start_over":
+            session.start_over(turn)
         else:
             session.choose(turn, label)
         return jsonify(session.state())
 
-    @app.get(f"{root}image/<any(large, small):size>/<int:image>")
+    @app.get(f"{root}image/<any(full, large, small):size>/<int:image>")
     def picture(size: str, image: int) -> Response:
         # By number, never by name; and drawn afresh, so that only pixels leave the folder.
         if image >= len(session.paths) or not session.paths[image].resolve().is_relative_to(session.folder):

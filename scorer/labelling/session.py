@@ -5,6 +5,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from ..embedding.stages import Progress, embed
-from ..errors import InputError, StorageError
+from ..errors import ImageError, InputError, StorageError
 from ..images.folders import Problem, find_images
 from ..images.inputs import content_key
 from ..scorer import Scorer
@@ -69,6 +70,7 @@ class Session:
             raise StorageError(
                 f"{database} is open in another labelling run. Close that one first."
             ) from error
+        self._gone: set[int] = set()
         self._read_images(problem, progress)
         self._generic = self._head.scores(self._features)
         self._chooser = Chooser(self._head.backbone.layout, self._features, self._generic)
@@ -80,36 +82,67 @@ class Session:
 
     def state(self) -> dict[str, Any]:
         with self._lock:
+            if not self._is_intact():
+                self._show(None)
             return self._state
 
     def choose(self, turn: str, label: str) -> None:
-        """A `turn` that is not the current one is a second press or another tab, and is dropped."""
+        """`turn` is that of the state that the person saw."""
         if label not in OUTCOMES:
             raise InputError(f"Unknown label {label!r}. Use one of: {', '.join(OUTCOMES)}.")
         with self._lock:
-            if turn != self._state["turn"] or self._pair is None:
+            self._check(turn)
+            if self._pair is None:
                 return
+            if not self._is_intact():
+                self._show(None)
+                raise InputError("One of those files was changed or removed, so that was not counted.")
             choices = [*self._choices, (*self._pair, label)]
             self._save(choices, first=lambda: self._insert(choices[-1]))
             self._show(None)
 
     def undo(self, turn: str) -> None:
         with self._lock:
-            if turn != self._state["turn"] or not self._choices:
-                return
-            left, right, _ = self._choices[-1]
-            # The taste file goes first. If a kill follows, the database still has the choice to restore.
-            self._save(self._choices[:-1])
-            with self._writing():
-                self._connection.execute("DELETE FROM decisions WHERE comparison_id = ?", (self._rows[-1],))
-                self._connection.execute("DELETE FROM comparisons WHERE id = ?", (self._rows[-1],))
-            self._choices, self._rows = self._choices[:-1], self._rows[:-1]
-            self._show((left, right) if max(left, right) < len(self.paths) else None)
+            self._check(turn)
+            if self._choices:
+                left, right, _ = self._choices[-1]
+                self._forget_from(len(self._choices) - 1)
+                self._show((left, right) if max(left, right) < len(self.paths) else None)
+
+    def start_over(self, turn: str) -> None:
+        """Takes back every choice of this database. The taste keeps its picks from elsewhere."""
+        with self._lock:
+            self._check(turn)
+            self._forget_from(0)
+            self._show(None)
 
     def close(self) -> None:
         with self._lock:
             self._connection.close()
             self._claim.release()
+
+    def _check(self, turn: str) -> None:
+        if turn != self._state["turn"]:
+            raise InputError("That was not counted: this page had fallen behind another tab. Choose again.")
+
+    def _is_intact(self) -> bool:
+        """Whether the pair's files are still those that were read. Any that is not is never shown again."""
+        for image in self._pair or ():
+            try:
+                if content_key(self.paths[image], "center") != self._keys[image]:
+                    self._gone.add(image)
+            except ImageError:
+                self._gone.add(image)
+        return self._gone.isdisjoint(self._pair or ())
+
+    def _forget_from(self, first: int) -> None:
+        # The taste file goes first. If a kill follows, the database still has the choices to restore.
+        self._save(self._choices[:first])
+        rows = [(row,) for row in self._rows[first:]]
+        with self._writing():
+            self._connection.executemany("DELETE FROM decisions WHERE comparison_id = ?", rows)
+            self._connection.executemany("DELETE FROM comparisons WHERE id = ?", rows)
+        self._choices, self._rows = self._choices[:first], self._rows[:first]
 
     def _read_images(self, problem: Problem, progress: Progress | None) -> None:
         found = list(find_images([self.folder], inside=self.folder, problem=problem))
@@ -156,7 +189,7 @@ class Session:
     def _name(self, image: int) -> str:
         """Relative to the database where it can be, which is how `train` reads it."""
         path, home = self.paths[image], self._database.parent
-        return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+        return _as_text((path.relative_to(home) if path.is_relative_to(home) else path).as_posix())
 
     def _picks(self, choices: list[Choice]) -> Picks:
         seen = sorted({image for left, right, _ in choices for image in (left, right)})
@@ -201,21 +234,25 @@ class Session:
         opinion = self._generic[:shown]
         if picks:
             opinion = Fitted.over(picks, self._head).opinion(self._features[:shown], opinion)
-        self._pair = pair or self._chooser.next_pair(self._choices, range(shown))
+        self._pair = pair
+        while self._pair is None or not self._is_intact():
+            offered = [image for image in range(shown) if image not in self._gone]
+            self._pair = self._chooser.next_pair(self._choices, offered) if len(offered) > 1 else None
+            if self._pair is None:
+                break
+        best = (image for image in opinion.argsort(descending=True).tolist() if image not in self._gone)
         self._state = {
             "turn": uuid.uuid4().hex,
             "folder": self.folder.name,
             "choices": len(self._choices),
             "pair": [self._describe(image) for image in self._pair or ()],
-            "favourites": [
-                self._describe(image) for image in opinion.argsort(descending=True)[:_FAVOURITES].tolist()
-            ],
+            "favourites": [self._describe(image) for image in islice(best, _FAVOURITES)],
             "report": str(self._taste.report) if picks else "",
             "taste": str(self.taste_path),
         }
 
     def _describe(self, image: int) -> dict[str, Any]:
-        return {"id": image, "name": self.paths[image].relative_to(self.folder).as_posix()}
+        return {"id": image, "name": _as_text(self.paths[image].relative_to(self.folder).as_posix())}
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -227,3 +264,8 @@ class Session:
                 f"That could not be saved to {self._database} ({error}). Earlier choices are safe. "
                 + advice(error)
             ) from error
+
+
+def _as_text(name: str) -> str:
+    """A file's name need not be UTF-8, which SQLite's must. `train` then finds the file by its key."""
+    return name.encode(errors="replace").decode()

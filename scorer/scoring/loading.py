@@ -9,10 +9,11 @@ from ..audience.head import AudienceHead
 from ..backbones.backbone import Runtime, offloaded, resident, shared_backbone
 from ..backbones.devices import choose_device
 from ..backbones.hub import DownloadError, HubFile, open_file, weight_folders
+from ..backbones.spec import BackboneSpec
 from ..errors import ModelError
 from ..heads.head import Head
 from ..heads.headfile import read_head_file
-from ..heads.models import MODELS
+from ..heads.models import MODELS, default_model
 from ..heads.modules import ExpertsHead, GuardedHead, LinearHead, PublishedHead
 from ..storage.files import PathLike
 from ..taste.head import TasteHead
@@ -55,6 +56,12 @@ def read_head(model: PathLike, folders: tuple[Path, ...] = ()) -> Head:
             f"{named.backbone.name}. Replace that file with the published one."
         )
     return head
+
+
+def model_on(backbone: BackboneSpec) -> str:
+    """The model for a taste, when none is named: the default if that fits, or else the backbone's own."""
+    model = default_model()
+    return model if model not in MODELS and read_head(model).backbone == backbone else backbone.model
 
 
 def formula_of(head: Head, runtime: Runtime) -> Formula:

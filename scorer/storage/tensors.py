@@ -13,7 +13,8 @@ from torch import Tensor
 from ..errors import CorruptFileError, ModelError
 from .files import FileKind, PathLike, replacing
 
-FORMATS = {"head": 2, "taste": 1}  # by role: the version that is written, and the newest that is read
+# By role: the version that is written, and the newest that is read.
+FORMATS = {"head": 2, "taste": 2, "click": 1}
 _KEY = "dino_aesthetic"
 
 
@@ -39,8 +40,10 @@ def write_tensors(path: PathLike, role: str, tensors: Mapping[str, Tensor], deta
         file.write(data)
 
 
-def read_tensors(path: PathLike, role: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors and details of a "head" or "taste" file."""
+def read_tensors(
+    path: PathLike, role: str, leave_out: str | None = None
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """A file's details, and its tensors but for those whose names end in `leave_out`."""
     if not Path(path).is_file():
         raise ModelError(f"There is no {role} file at {path}. Check the name.")
     with reading(path, role), safe_open(path, framework="pt") as file:
@@ -54,8 +57,9 @@ def read_tensors(path: PathLike, role: str) -> tuple[dict[str, Tensor], dict[str
             )
         if details["format"] > FORMATS[role]:
             raise newer_format(path, details["format"], FORMATS[role])
+        names = [name for name in file.keys() if not (leave_out and name.endswith(leave_out))]  # noqa: SIM118
         # Copies, so that the file stays free to be replaced, on Windows too.
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        tensors = {name: file.get_tensor(name).clone() for name in names}
         check_finite(tensors)
         return tensors, details
 

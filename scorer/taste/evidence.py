@@ -1,27 +1,25 @@
 """From a person's images to picks."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
+from ..backbones.settings import plain_torch
 from ..embedding.reader import Reader
 from ..embedding.stages import Progress, embed
 from ..errors import InputError
-from ..images.folders import Problem
+from ..images.folders import Problem, warn_unread
 from ..images.inputs import Images, Item, items_of, known_count
 from ..selection.verdict import warn_if_failed
-from .picks import Kind, Pick, check_pick_count
-
-
-@dataclass(frozen=True)
-class Evidence:
-    features: Tensor
-    picks: list[Pick]  # their image numbers are rows of `features`
+from .picks import Key, Kind, Pick, Picks, check_pick_count
 
 
 def gather(
@@ -32,7 +30,9 @@ def gather(
     ratings: Iterable[tuple[Any, float]] | Mapping[Any, float] | None,
     progress: Progress | None,
     unreadable: Problem | None,
-) -> Evidence:
+    folders: Sequence[Path] = (),
+) -> Picks:
+    """Picks of files under the `folders` remember theirs, so that learning from it again renews them."""
     listed = sum(len(each) for each in (pairs, ratings) if isinstance(each, (list, tuple, Mapping)))
     check_pick_count(known_count([liked, disliked]) + listed)
     picks: list[Pick] = []
@@ -56,28 +56,30 @@ def gather(
             row += len(some)
             yield from some
 
-    return _embedded(reader, items(), picks, progress, unreadable)
-
-
-def preference(reader: Reader, images: Images, chosen: int, progress: Progress | None = None) -> Evidence:
-    """One image won its batch, which is a list."""
-    items = list(items_of(images))
-    if len(items) < 2 or not 0 <= chosen < len(items):
-        raise InputError(f"Can't prefer image {chosen} of {len(items)}. Give two or more; they count from 0.")
-    picks = [(Kind.PAIR, chosen, other, 1.0) for other in range(len(items)) if other != chosen]
-    return _embedded(reader, items, picks, progress, None)
+    features, rows, names = _embedded(reader, items(), progress, unreadable)
+    usable = [(kind, rows[a], rows[b], value) for kind, a, b, value in picks if a in rows and b in rows]
+    with plain_torch():
+        none = Picks.none(reader.backbone.spec.layout)
+        same = none.rows_of(features)
+        torn = _liked_and_disliked(usable, same)
+        for row in sorted(torn):
+            (unreadable or warn_unread)(names[row], "It is both liked and disliked. Keep it on one side.")
+        usable = [pick for pick in usable if pick[0] != Kind.LIKE or same[pick[1]] not in torn]
+        sources: dict[Key, int] = {
+            (kind, row, row): _hash(folder)
+            for folder in folders
+            for kind, row, _, _ in usable
+            if kind == Kind.LIKE and names[row].is_relative_to(folder)
+        }
+        return none.merged(replace(Picks.of(none.layout, features, usable), folders=sources))
 
 
 def _embedded(
-    reader: Reader,
-    items: Iterable[Item],
-    picks: list[Pick],
-    progress: Progress | None,
-    unreadable: Problem | None,
-) -> Evidence:
-    """Without the picks that name a failed or unreadable image."""
+    reader: Reader, items: Iterable[Item], progress: Progress | None, unreadable: Problem | None
+) -> tuple[Tensor, dict[int, int], list[Path]]:
+    """Of the images that are neither failed nor unreadable: features, rows by position, and names."""
     features: list[Any] = []
-    rows = {}
+    rows, names = {}, []
     for each in embed(items, reader, progress):
         if each.error and unreadable:
             unreadable(each.item.original, each.error)
@@ -86,9 +88,19 @@ def _embedded(
         if not each.embedding.state:
             rows[each.position] = len(features)
             features.append(each.embedding.views.mean(axis=0))
-    usable = [(kind, rows[a], rows[b], value) for kind, a, b, value in picks if a in rows and b in rows]
+            names.append(Path(each.name))
     size = reader.backbone.spec.layout.size
-    return Evidence(torch.from_numpy(np.array(features, np.float32).reshape(-1, size)), usable)
+    return torch.from_numpy(np.array(features, np.float32).reshape(-1, size)), rows, names
+
+
+def _liked_and_disliked(picks: list[Pick], same: list[int]) -> set[int]:
+    likes = {(same[row], value) for kind, row, _, value in picks if kind == Kind.LIKE}
+    return {row for row, value in likes if (row, -value) in likes}
+
+
+def _hash(folder: Path) -> int:
+    """Fits a signed 64-bit number. A taste, which people share, holds no names."""
+    return xxhash.xxh3_64_intdigest(os.fsencode(folder.resolve())) >> 1
 
 
 def _twos(values: Iterable[Any] | None, name: str, form: str) -> Iterable[Any]:

@@ -7,12 +7,13 @@ from torch import Tensor
 from ..backbones.settings import plain_torch
 from ..errors import InputError
 from ..heads.head import Head
-from .evidence import Evidence
 from .head import Correction, TasteHead
+from .heldout import report_on
 from .kernel import Kernel
 from .picks import Picks
 from .posterior import SLOPE, Posterior, score_scale
-from .taste import Report, Taste
+from .report import Report
+from .taste import Taste
 
 MAX_STRENGTH = 2.0
 
@@ -45,12 +46,28 @@ class Fitted:
 
 
 @plain_torch()
-def extended(head: Head, taste: Taste | None, evidence: Evidence, winner: bool = False) -> Taste:
-    """A `winner` is recorded, and replaces any earlier winner of the same batch."""
+def extended(head: Head, taste: Taste | None, picks: Picks) -> Taste:
     taste = Taste.empty(head.backbone) if taste is None else taste
     taste.check_backbone(head.backbone)
-    picks = taste.picks.extended(evidence.features, evidence.picks, afresh=winner, recorded=winner)
-    return replace(taste_of(head, picks), loaded=taste.loaded)
+    return replace(taste_of(head, taste.picks.renewed(picks)), loaded=taste.loaded)
+
+
+def combined(head: Head, first: Taste | None, second: Taste) -> Taste:
+    """Both tastes' picks as one person's or, if either is a blend, in equal parts."""
+    if not first:
+        return second
+    first.check_backbone(second.backbone)
+    if len(first.members) > 1 or len(second.members) > 1:
+        return Taste.blend([first, second]) if second else first
+    return taste_of(head, first.picks.merged(second.picks))
+
+
+def measured(head: Head, taste: Taste) -> Taste:
+    """With figures in its report, if it was stored without any."""
+    if taste.report.personal is not None or len(taste.members) > 1:
+        return taste
+    taste.check_backbone(head.backbone)
+    return replace(taste, report=taste_of(head, taste.picks).report)
 
 
 def saved_over(head: Head, stored: Taste | None, taste: Taste, replacing: bool) -> Taste:
@@ -71,19 +88,12 @@ def saved_over(head: Head, stored: Taste | None, taste: Taste, replacing: bool) 
     stored.check_backbone(taste.backbone)
     if replacing:
         return taste_of(head, taste.picks.merged(stored.picks.only(stored.picks.recorded)))
-    return taste_of(head, stored.picks.merged(taste.picks))
+    return taste_of(head, stored.picks.renewed(taste.picks))
 
 
 @plain_torch()
 def taste_of(head: Head, picks: Picks) -> Taste:
-    report = Report(len(picks))
-    if picks:
-        personal, generic = Fitted.over(picks, head).posterior.held_out()
-        if len(personal):
-            right = [
-                float(((leads.round(decimals=9).sign() + 1) / 2).mean()) for leads in (personal, generic)
-            ]
-            report = Report(len(picks), len(personal), *right)
+    report = report_on(picks, Fitted.over(picks, head).posterior) if picks else Report(0)
     return Taste(head.backbone, ((1.0, picks),), report)
 
 

@@ -8,6 +8,8 @@ Each kind of pick is a noisy, linear view of it. The constants were tuned on rat
 benchmarks/taste.py doesn't report.
 """
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -35,7 +37,7 @@ def score_scale(scores: Tensor, quantiles: Tensor | None) -> tuple[float, float]
 class Posterior:
     def __init__(self, picks: Picks, points: Tensor, generic: Tensor) -> None:
         """`points` and the standardised `generic` scores are those of the picks' images."""
-        self.kind, self._first, self._second, value = picks.columns()
+        self.kind, self.first, self.second, value = picks.columns()
         self._points, self._generic = points, generic.double()
         self._paired = (self.kind == Kind.PAIR).double()
         rated = self.kind == Kind.RATING
@@ -43,15 +45,17 @@ class Posterior:
             spread = float(value[rated].std(correction=0))
             # Ratings that are all the same say nothing.
             value[rated] = (value[rated] - value[rated].mean()) / spread if spread else 0.0
-        self.target = value * torch.tensor([TARGET[kind] for kind in Kind], dtype=torch.float64)[self.kind]
+        self.target = (
+            value * torch.tensor([TARGET[kind] for kind in sorted(TARGET)], dtype=torch.float64)[self.kind]
+        )
         self.generic = self.observe(self._generic)
-        noise = torch.tensor([NOISE[kind] for kind in Kind], dtype=torch.float64)[self.kind]
+        noise = torch.tensor([NOISE[kind] for kind in sorted(NOISE)], dtype=torch.float64)[self.kind]
         if rated.any() and not spread:
             noise[rated] = _IGNORED
         liked = self.kind == Kind.LIKE
         self.leaning = torch.zeros(len(points), dtype=torch.float64)
         if len(value[liked].unique()) == 1:
-            self.leaning[self._first[liked]], noise[liked] = value[liked], _IGNORED
+            self.leaning[self.first[liked]], noise[liked] = value[liked], _IGNORED
 
         among = similarity(points, points)
         among.diagonal().add_(QUIRK)
@@ -67,14 +71,14 @@ class Posterior:
         self._pull = torch.cholesky_solve((self.target - SLOPE * self.generic)[:, None], self._factor)[:, 0]
         self.slope = SLOPE + SLOPE_VARIANCE * float(self.generic @ self._pull)
         self.weights = torch.zeros(len(points), dtype=torch.float64)
-        self.weights.index_add_(0, self._first, self._pull).index_add_(
-            0, self._second, -self._pull * self._paired
+        self.weights.index_add_(0, self.first, self._pull).index_add_(
+            0, self.second, -self._pull * self._paired
         )
 
     def observe(self, by_image: Tensor) -> Tensor:
         """Rows by image as rows by pick: the image's own, or the difference within a pair."""
         paired = self._paired.to(by_image.dtype).view(-1, *[1] * (by_image.ndim - 1))
-        return by_image[self._first] - by_image[self._second] * paired
+        return by_image[self.first] - by_image[self.second] * paired
 
     def opinion(self, points: Tensor, generic: Tensor) -> Tensor:
         alike = similarity(points, self._points).double()
@@ -89,21 +93,22 @@ class Posterior:
         found: Tensor = torch.linalg.solve_triangular(self._factor, seen, upper=False)
         return found
 
-    def held_out(self) -> tuple[Tensor, Tensor]:
-        """For each comparison in the picks: the winner's lead had it been unseen, and its generic lead."""
-        inverse = torch.cholesky_inverse(self._factor)
-        own = inverse.diagonal()
-        paired = self.kind == Kind.PAIR
-        side = self.target[paired].sign()
-        personal = [(self.target - self._pull / own)[paired] * side]
-        generic = [self.generic[paired] * side]
-        for kind in (Kind.LIKE, Kind.RATING):
-            rows = (self.kind == kind).nonzero()[:, 0]
-            above = (self.target[rows, None] > self.target[rows]).nonzero()
-            high, low = rows[above[:: len(above) // 200_000 + 1]].T
-            # Both are left out together. One at a time, each would pull the other's mean away.
-            cross = inverse[high, low]
-            missed = self._pull[high] * (own[low] + cross) - self._pull[low] * (own[high] + cross)
-            personal.append(self.target[high] - self.target[low] - missed / (own[high] * own[low] - cross**2))
-            generic.append(self.generic[high] - self.generic[low])
-        return torch.cat(personal), torch.cat(generic)
+    def foreseen(self, rows: list[int]) -> Tensor:
+        """What the other picks say of these."""
+        missed: Tensor = torch.linalg.solve(
+            self._inverse[torch.tensor(rows)[:, None], rows], self._pull[rows]
+        )
+        return self.target[rows] - missed
+
+    def foreseen_leads(self, high: Tensor, low: Tensor) -> Tensor:
+        """The difference within `foreseen`, for many twos of picks at once.
+
+        Both are left out together. One at a time, each would pull the other's mean away.
+        """
+        own, cross = self._inverse.diagonal(), self._inverse[high, low]
+        missed = self._pull[high] * (own[low] + cross) - self._pull[low] * (own[high] + cross)
+        return self.target[high] - self.target[low] - missed / (own[high] * own[low] - cross**2)
+
+    @cached_property
+    def _inverse(self) -> Tensor:
+        return torch.cholesky_inverse(self._factor)

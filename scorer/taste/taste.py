@@ -2,46 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from itertools import compress
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from filelock import FileLock
 
-from ..backbones.families import backbone_of
 from ..backbones.settings import plain_torch
 from ..backbones.spec import BackboneSpec
-from ..errors import InputError, ModelError
+from ..errors import CorruptFileError, InputError, ModelError
 from ..storage.files import PathLike, check_target, write_failure
-from ..storage.tensors import read_tensors, reading, tensor_file, write_tensors
-from .picks import Kind, Picks, check_pick_count
-
-_ENOUGH_TO_JUDGE = 20  # picks
-
-
-@dataclass(frozen=True)
-class Report:
-    """How often each scorer puts first what the person did, in picks that the taste didn't see."""
-
-    picks: int
-    comparisons: int = 0
-    personal: float | None = None
-    generic: float | None = None
-
-    def __str__(self) -> str:
-        learned = f"{self.picks} pick{'s' * (self.picks != 1)}."
-        if self.personal is None or self.generic is None:
-            return (
-                f"{learned} Add pairs, ratings, or both liked and disliked images to see how well it "
-                "predicts."
-            )
-        few = " That is too few to be sure." if self.picks < _ENOUGH_TO_JUDGE else ""
-        return (
-            f"{learned} On held-out picks, the taste is right {self.personal:.0%} of the time, "
-            f"and the generic head {self.generic:.0%}.{few}"
-        )
+from ..storage.tensors import tensor_file
+from .picks import Picks
+from .report import Report
+from .tastefile import Members, read_taste, write_taste
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +24,7 @@ class Taste:
     """Holds features, not images, and works over any head on the same backbone."""
 
     backbone: BackboneSpec
-    members: tuple[tuple[float, Picks], ...]  # weights add up to 1
+    members: Members
     report: Report
     loaded: tuple[Path, Picks] | None = None  # the file that it grew from, and what that held then
 
@@ -86,57 +61,51 @@ class Taste:
     @property
     def picks(self) -> Picks:
         if len(self.members) > 1:
-            raise InputError("A blend can't take more picks. Add them to one of its tastes, and blend again.")
+            raise blend_is_closed()
         return self.members[0][1]
 
     def same_as(self, other: "Taste") -> bool:
         return len(self.members) == len(other.members) and all(
             weight == other_weight
             and picks.values == others.values
+            and (picks.clicks, picks.folders) == (others.clicks, others.folders)
             and torch.equal(picks.features, others.features)
             for (weight, picks), (other_weight, others) in zip(self.members, other.members, strict=True)
         )
 
     def check_backbone(self, backbone: BackboneSpec) -> None:
-        own = self.backbone
-        if backbone != own:
-            raise ModelError(
-                f"This taste was learned on {own.model} ({own.name}), and can't be used with "
-                f"{backbone.model} ({backbone.name}). Load the model {own.model}, or learn it again."
-            )
+        check_backbone(self.backbone, backbone)
 
     def save(self, path: PathLike) -> None:
         """Replaces any taste there. If it grew from that file, picks added to it meanwhile are kept."""
-        with _locked(path):
-            taste = self
-            if self.loaded and self.loaded[0] == Path(path).resolve() and (stored := Taste.stored(path)):
-                stored.check_backbone(self.backbone)
-                if added := stored.picks.beyond(self.loaded[1]).beyond(self.picks):
-                    picks = self.picks.merged(added).merged(self.picks.beyond(self.loaded[1]))
-                    taste = Taste(self.backbone, ((1.0, picks),), Report(len(picks)))
-            taste._write(path)
+
+        def change(stored: Taste | None) -> Taste:
+            if stored is None or not self.loaded or self.loaded[0] != Path(path).resolve():
+                return self
+            stored.check_backbone(self.backbone)
+            added = stored.picks.beyond(self.loaded[1]).beyond(self.picks)
+            if not added:
+                return self
+            picks = self.picks.merged(added).merged(self.picks.beyond(self.loaded[1]))
+            return Taste(self.backbone, ((1.0, picks),), Report(len(picks)))
+
+        Taste.update(path, change, repair=not self.loaded)
 
     @staticmethod
-    def update(path: PathLike, change: Callable[["Taste | None"], "Taste"]) -> "Taste":
-        """Saves what `change` makes of the stored taste, or of None, while other writers wait."""
+    def update(path: PathLike, change: Callable[["Taste | None"], "Taste"], repair: bool = False) -> "Taste":
+        """Saves what `change` makes of the stored taste, or of None, while other writers wait.
+
+        With `repair`, a damaged taste counts as None.
+        """
         with _locked(path):
-            stored = Taste.stored(path)
+            stored = None
+            with suppress(CorruptFileError) if repair else nullcontext():
+                stored = Taste.stored(path)
             taste = change(stored)
             # Writing the same picks again would make ComfyUI run everything downstream again.
-            if stored is None or not taste.same_as(stored):
-                taste._write(path)
+            if stored is None or not taste.same_as(stored) or taste.backbone != stored.backbone:
+                write_taste(path, taste.backbone, taste.members, taste.report)
         return taste
-
-    def _write(self, path: PathLike) -> None:
-        tensors = {}
-        for number, (_, picks) in enumerate(self.members):
-            tensors[f"{number}.features"] = picks.features
-            tensors[f"{number}.picks"] = torch.tensor(picks.listed(), dtype=torch.float64).view(-1, 4)
-            tensors[f"{number}.recorded"] = torch.tensor(
-                [key in picks.recorded for key in picks.values]
-            ).byte()
-        details = {"weights": [weight for weight, _ in self.members], "report": asdict(self.report)}
-        write_tensors(path, "taste", tensors, {**self.backbone.header(), **details})
 
     @staticmethod
     def stored(path: PathLike) -> "Taste | None":
@@ -146,29 +115,25 @@ class Taste:
 
     @classmethod
     def load(cls, path: PathLike) -> "Taste":
-        members = []
-        with reading(path, "taste"), plain_torch():
-            tensors, details = read_tensors(path, "taste")
-            backbone = backbone_of(details, path)
-            for number, weight in enumerate(details["weights"]):
-                features, rows = tensors[f"{number}.features"].float(), tensors[f"{number}.picks"]
-                check_pick_count(len(rows))
-                values = {(Kind(int(kind)), int(a), int(b)): value for kind, a, b, value in rows.tolist()}
-                # A file that doesn't say has its pairs from Record Pick or the labelling page.
-                marks = tensors.get(f"{number}.recorded", rows[:, 0] == Kind.PAIR).tolist()
-                picks = Picks(backbone.layout, features, values, frozenset(compress(values, marks)))
-                if features.shape[1:] != (backbone.layout.size,) or picks.images() != list(
-                    range(len(features))
-                ):
-                    raise ValueError("its picks don't match its features")
-                members.append((float(weight), picks))
-            if not math.isclose(sum(abs(weight) for weight, _ in members), 1):
-                raise ValueError("its weights don't add up to 1")
-            loaded = (Path(path).resolve(), members[0][1]) if len(members) == 1 else None
-            return cls(backbone, tuple(members), Report(**details["report"]), loaded)
+        with plain_torch():
+            backbone, members, report = read_taste(path)
+        loaded = (Path(path).resolve(), members[0][1]) if len(members) == 1 else None
+        return cls(backbone, members, report, loaded)
 
     def __repr__(self) -> str:
         return f"Taste({self.backbone.model}: {self.report})"
+
+
+def check_backbone(own: BackboneSpec, other: BackboneSpec) -> None:
+    if other != own:
+        raise ModelError(
+            f"This taste was learned on {own.model} ({own.name}), and can't be used with "
+            f"{other.model} ({other.name}). Load the model {own.model}, or learn it again."
+        )
+
+
+def blend_is_closed() -> InputError:
+    return InputError("A blend can't take more picks. Add them to one of its tastes, and blend again.")
 
 
 @contextmanager

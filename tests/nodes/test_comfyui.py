@@ -1,152 +1,29 @@
 """The nodes and workflows in a real ComfyUI, whose checkout is named in COMFYUI_DIR."""
 
 import json
-import os
-import shutil
-import socket
-import subprocess
-import sys
 import time
 import urllib.request
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
 from fake_host import ROOT
 from PIL import Image
+from real_host import SAMPLES, call, generation, open_page, probe, running, sampling, until
 
-from dino_aesthetic import Taste
+from dino_aesthetic import Scorer, Taste
 
 WORKFLOWS = sorted((ROOT / "example_workflows").glob("*.json"))
-SAMPLES = ROOT / "examples" / "images"
-
-
-class Server:
-    def __init__(self, base, port):
-        self.base, self.address = base, f"http://127.0.0.1:{port}"
-
-    def ask(self, path, body=None):
-        data = None if body is None else json.dumps(body).encode()
-        try:
-            with urllib.request.urlopen(
-                urllib.request.Request(self.address + path, data, {"Content-Type": "application/json"})
-            ) as response:
-                return json.loads(response.read() or "null")
-        except urllib.error.HTTPError as error:
-            raise AssertionError(error.read().decode()) from error
-
-    def wait(self, prompt_id):
-        return until(lambda: self.ask(f"/history/{prompt_id}").get(prompt_id))
-
-    def start(self, graph):
-        return self.ask("/prompt", {"prompt": graph})["prompt_id"]
-
-    def run(self, graph):
-        result = self.wait(self.start(graph))
-        assert result["status"]["status_str"] == "success", result["status"]["messages"][-1]
-        return result["outputs"]
-
-    def log(self):
-        return (self.base / "log").read_text(errors="replace")
-
-
-def until(check, seconds=180):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(OSError):
-            if found := check():
-                return found
-        time.sleep(0.1)
-    raise TimeoutError
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    if not os.environ.get("COMFYUI_DIR"):
-        pytest.skip("name a ComfyUI checkout in COMFYUI_DIR")
-    base = tmp_path_factory.mktemp("comfyui")
-    shutil.copytree(
-        ROOT, base / "custom_nodes" / "dino-aesthetic", ignore=shutil.ignore_patterns(".*", "*venv*", "build")
-    )
-    shutil.copy(ROOT / "tests" / "comfy_probes.py", base / "custom_nodes")
-    shutil.copytree(SAMPLES, base / "input")
-    (base / "models" / "aesthetic").mkdir(parents=True)
-    shutil.copy(
-        ROOT / "tests" / "formats" / "1" / "head-audience.safetensors",
-        base / "models" / "aesthetic" / "panel.safetensors",
-    )
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    options = [
-        "--cpu",
-        "--listen",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--disable-api-nodes",
-        "--base-directory",
-        base,
-        "--database-url",
-        "sqlite:///:memory:",
-    ]
-    command = [
-        os.environ.get("COMFYUI_PYTHON", sys.executable),
-        Path(os.environ["COMFYUI_DIR"]) / "main.py",
-        *options,
-    ]
-    with (base / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
-        try:
-            running = Server(base, port)
-            until(lambda: running.ask("/system_stats"))
-            running.ask("/settings", {"Comfy.TutorialCompleted": True})
-            yield running
-        finally:
-            process.kill()
+    with running(tmp_path_factory.mktemp("comfyui")) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
 def page(server, browser):
-    opened = browser.new_page(viewport={"width": 1600, "height": 900})
-    opened.route(lambda url: not url.startswith(server.address), lambda route: route.abort())
-    opened.goto(server.address)
-    opened.wait_for_function(
-        "window.app?.vueAppReady && window.LiteGraph?.registered_node_types.DinoAestheticScore && "
-        "app.graph.nodes.length"
-    )
-    return opened
-
-
-def call(kind, **inputs):
-    return {"class_type": kind, "inputs": inputs}
-
-
-def probe(node, output=0):
-    return call("Probe", value=[node, output])
-
-
-def generation(batch_size=1):
-    return {
-        "model": call("TinyCheckpoint"),
-        "text": call("CLIPTextEncode", clip=["model", 1], text="a"),
-        "latent": call("EmptyLatentImage", width=64, height=64, batch_size=batch_size),
-    }
-
-
-def sampling(sampler_name="euler", steps=3):
-    conditioning = {
-        "model": ["model", 0],
-        "positive": ["text", 0],
-        "negative": ["text", 0],
-        "latent_image": ["latent", 0],
-    }
-    return conditioning | {
-        "steps": steps,
-        "cfg": 1,
-        "sampler_name": sampler_name,
-        "scheduler": "normal",
-        "denoise": 1,
-    }
+    return open_page(server, browser)
 
 
 def test_real_images_are_scored_ranked_and_filtered(server, scorer):
@@ -359,21 +236,6 @@ def test_workflows_load_in_the_browser_and_run(server, page, path):
         graph[name]["class_type"].startswith("DinoAesthetic") and shown["images"]
         for name, shown in out.items()
     )
-
-
-def test_a_recorded_pick_does_not_carry_over_to_the_next_batch(server, page):
-    page.evaluate(
-        "workflow => app.loadGraphData(workflow)",
-        json.loads((ROOT / "example_workflows" / "Personal taste.json").read_text()),
-    )
-    widget = (
-        "app.graph.findNodesByType('DinoAestheticRecordPick')[0].widgets.find(each => each.name == "
-        "'preferred')"
-    )
-    page.evaluate(f"async () => {{ {widget}.value = 2; await app.queuePrompt(0); }}")
-    path = server.base / "models" / "aesthetic" / "tastes" / "my taste.safetensors"
-    until(path.exists)
-    assert len(Taste.load(path)) == 5 and page.evaluate(f"{widget}.value") == -1
 
 
 def test_help_pages_are_served(server):

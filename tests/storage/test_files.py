@@ -66,7 +66,12 @@ def test_released_picks_resume_and_train(scorer, tmp_path):
 
 @given(
     st.lists(
-        st.tuples(st.sampled_from(list(Kind)), st.integers(0, 4), st.integers(0, 4), st.floats(-1e9, 1e9)),
+        st.tuples(
+            st.sampled_from([Kind.LIKE, Kind.RATING, Kind.PAIR]),
+            st.integers(0, 4),
+            st.integers(0, 4),
+            st.floats(-1e9, 1e9),
+        ),
         max_size=12,
     )
 )

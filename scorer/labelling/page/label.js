@@ -9,7 +9,11 @@ const KEYS = {
   z: "undo", u: "undo", backspace: "undo",
 };
 const byId = (id) => document.getElementById(id);
+let shown = null;
+let unseen = false; // one of the pair could not be loaded
 let turn = null; // null while a pair is on its way, so that no choice lands on unseen images
+
+const zoomed = () => byId("pair").classList.contains("zoomed");
 
 function picture(image, size) {
   return Object.assign(new Image(), { src: `image/${size}/${image.id}`, alt: image.name, title: image.name });
@@ -17,8 +21,10 @@ function picture(image, size) {
 
 async function show(state) {
   // Both are decoded first, and then swap in together without a flash.
-  const pictures = state.pair.map((image) => picture(image, "large"));
-  await Promise.allSettled(pictures.map((each) => each.decode()));
+  const pictures = state.pair.map((image) => picture(image, zoomed() ? "full" : "large"));
+  const loads = await Promise.allSettled(pictures.map((each) => each.decode()));
+  unseen = loads.some((load) => load.status === "rejected");
+  shown = state;
   pictures.forEach((each, side) => {
     const button = byId("pair").children[side];
     each.title = "";
@@ -35,6 +41,7 @@ async function show(state) {
     : "Nothing yet. Go with your first reaction.";
   byId("saved").textContent = state.report ? `Saved to ${state.taste}. Stop whenever you like.` : "";
   document.querySelector("[data-label=undo]").disabled = !state.choices;
+  document.querySelector("[data-label=start_over]").disabled = !state.choices;
   turn = state.turn;
 }
 
@@ -53,6 +60,11 @@ function complain(error) {
 
 async function choose(label) {
   if (turn === null) return;
+  if (label === "start_over" && !confirm(`Take back all ${shown.choices} choices? This can't be undone.`)) return;
+  if (unseen && !["skip", "undo", "start_over"].includes(label)) {
+    complain(new Error("An image didn't load, so that was not counted. Skip this pair, or reload the page."));
+    return;
+  }
   const asked = turn;
   turn = null;
   const buttons = document.querySelectorAll(`[data-label=${label}]`);
@@ -70,17 +82,40 @@ async function choose(label) {
   document.body.ariaBusy = "false";
 }
 
+function toggleZoom() {
+  byId("zoom").ariaPressed = byId("pair").classList.toggle("zoomed");
+  if (zoomed() && turn !== null) {
+    byId("pair").querySelectorAll("img").forEach((image, side) => {
+      if (shown.pair[side]) image.src = picture(shown.pair[side], "full").src;
+    });
+  }
+}
+
+byId("zoom").addEventListener("click", () => {
+  byId("zoom").blur();
+  toggleZoom();
+});
+// Both images follow the pointer, so that the same place can be compared.
+byId("pair").addEventListener("pointermove", (event) => {
+  const box = event.target.closest("button")?.getBoundingClientRect();
+  if (!box) return;
+  const across = (event.clientX - box.left) / box.width, down = (event.clientY - box.top) / box.height;
+  byId("pair").style.setProperty("--focus", `${100 * across}% ${100 * down}%`);
+});
 document.addEventListener("keydown", (event) => {
-  const label = KEYS[event.key.toLowerCase()];
-  const shortcut = event.altKey || ((event.ctrlKey || event.metaKey) && label !== "undo");
+  const key = event.key.toLowerCase(), label = KEYS[key];
+  // Ctrl+Z is ours, but Ctrl+Shift+Z means redo, and the rest belong to the browser.
+  const shortcut = event.altKey || ((event.ctrlKey || event.metaKey) && (key !== "z" || event.shiftKey));
+  if (key === "f" && !shortcut && !event.repeat) toggleZoom();
   if (!label || shortcut) return;
   event.preventDefault();
   if (!event.repeat) choose(label);
 });
 document.querySelectorAll("[data-label]").forEach((button) => {
-  button.addEventListener("click", () => {
+  button.addEventListener("click", (event) => {
     button.blur();
-    choose(button.dataset.label);
+    // The second half of a double click would land on the next pair, unseen.
+    if (event.detail < 2 || button.dataset.label === "undo") choose(button.dataset.label);
   });
 });
 ask("state").then(show, complain);

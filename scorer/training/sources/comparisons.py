@@ -47,12 +47,34 @@ def read_comparisons(path: Path, columns: Mapping[str, str]) -> Table:
         )
     if not found:
         raise InputError(f"{path} has no decisions. Label some pairs first.")
-    cells = {
-        column: ["" if row[column + 1] is None else str(row[column + 1]).strip() for row in found]
-        for column in range(len(header))
-    }
+    cells = {column: [_text(row[column + 1]) for row in found] for column in range(len(header))}
     names = [plain(name) for name in header]
     if "group" in roles and "prompt" in names:
         both = zip(cells[roles["group"]], cells[names.index("prompt")], strict=True)
         cells[roles["group"]] = [case or prompt for case, prompt in both]
     return Table(path, header, cells, [row[0] for row in found], roles)
+
+
+def labelled_keys(table: Table, role: str) -> list[bytes] | None:
+    """For a database of the labelling page: the hash that each row's image had when it was shown."""
+    name = {"image_a": "key_a", "image_b": "key_b"}.get(table.header[table.roles[role]])
+    if name not in table.header or not is_database(table.path):
+        return None
+    with closing(sqlite3.connect(table.path, timeout=60)) as connection:
+        if connection.execute("PRAGMA application_id").fetchone()[0] != PICKS_APPLICATION:
+            return None
+    return [bytes.fromhex(cell) for cell in table.columns[table.header.index(name)]]
+
+
+def kept_features(path: Path, key: bytes, backbone: str) -> bytes | None:
+    """What the labelling page kept of an image, as little-endian float32."""
+    with closing(sqlite3.connect(path, timeout=60)) as connection:
+        query = "SELECT features FROM features WHERE key = ? AND backbone = ?"
+        found = connection.execute(query, (key, backbone)).fetchone()
+    return found[0] if found else None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.hex()
+    return "" if value is None else str(value).strip()

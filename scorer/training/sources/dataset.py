@@ -16,7 +16,7 @@ from ...errors import InputError
 from ...storage.files import PathLike
 from ...storage.text import plain
 from ...taste.labels import OUTCOMES
-from .comparisons import is_database, read_comparisons
+from .comparisons import is_database, kept_features, read_comparisons
 from .pairs import Pairs
 from .paths import ImageIndex
 from .tables import Table, check_columns, existing, read_table
@@ -54,6 +54,7 @@ class Dataset:
     paths: list[Path] = field(default_factory=list)
     keys: list[bytes] = field(default_factory=list)
     origins: list[str] = field(default_factory=list)
+    gone: dict[int, tuple[Path, bytes]] = field(default_factory=dict)  # as in ImageIndex
     ratings: list[Ratings] = field(default_factory=list)
     choices: list[tuple[Path, Pairs]] = field(default_factory=list)
     groups: set[tuple[int, str]] = field(default_factory=set)  # images, and their cases or prompts
@@ -72,10 +73,20 @@ class Dataset:
     def features(self, reader: Reader, progress: Progress | None = None) -> Tensor:
         """(images, features); an image with several views gets their mean."""
         features = np.empty((len(self), reader.backbone.spec.layout.size), np.float32)
-        for each in embed(self.paths, reader, progress):
+        for image, (database, key) in self.gone.items():
+            kept = kept_features(database, key, reader.backbone.spec.name)
+            if kept is None:
+                raise InputError(
+                    f"{self.origins[image]}: {self.paths[image].name} is gone, and the database has its "
+                    "features only for another model. Put it back, or use the model that you labelled with."
+                )
+            features[image] = np.frombuffer(kept, "<f4")
+        present = [image for image in range(len(self)) if image not in self.gone]
+        for each in embed([self.paths[image] for image in present], reader, progress) if present else ():
+            image = present[each.position]
             if each.error:
-                raise InputError(f"{self.origins[each.position]}: {each.name}: {each.error}")
-            features[each.position] = each.embedding.views.mean(axis=0)
+                raise InputError(f"{self.origins[image]}: {each.name}: {each.error}")
+            features[image] = each.embedding.views.mean(axis=0)
         return torch.from_numpy(features)
 
 
@@ -106,7 +117,7 @@ def read_dataset(
             raise InputError(f"The label {label!r} can mean a, b, tie or skip, not {meaning!r}.")
         meanings[plain(label)] = _LABELS[plain(meaning)]
     index = ImageIndex(Path(images) if images else None)
-    dataset = Dataset(index.paths, index.keys, index.origins)
+    dataset = Dataset(index.paths, index.keys, index.origins, index.gone)
     unused = dict(columns)
     named: set[str] = set()
     for path in _files(sources):

@@ -8,6 +8,7 @@ from ...errors import ImageError, InputError
 from ...images.decode import opened
 from ...images.folders import find_images
 from ...images.inputs import content_key
+from .comparisons import labelled_keys
 from .tables import Table
 
 
@@ -19,14 +20,23 @@ class ImageIndex:
         self.paths: list[Path] = []
         self.keys: list[bytes] = []
         self.origins: list[str] = []  # the row that first named each
+        # Labelled images whose files are no more: the database that has their features, and its key.
+        self.gone: dict[int, tuple[Path, bytes]] = {}
         self._by_path: dict[Path, int] = {}
         self._by_key: dict[bytes, int] = {}
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._names: dict[Path, dict[str, list[Path]]] = {}
+        self._labelled: dict[bytes, int] = {}
+        self._contents: dict[Path, dict[bytes, Path]] = {}
 
     def add(self, table: Table, role: str) -> list[int]:
         """The number of the image in each row. Every file is checked now, before the long work."""
         cells = table.cells(role)
+        if keys := labelled_keys(table, role):
+            return [
+                self._add_labelled(table, row, *each)
+                for row, each in enumerate(zip(cells, keys, strict=True))
+            ]
         numbers: dict[str, int] = {}
         problems = []
         for row, cell in enumerate(cells):
@@ -79,6 +89,29 @@ class ImageIndex:
             self._by_path[path] = self._by_key[key]
         return self._by_path[path]
 
+    def _add_labelled(self, table: Table, row: int, cell: str, key: bytes) -> int:
+        """The image that the person saw, wherever its file has gone, and whatever has its name now."""
+        if key not in self._labelled:
+            root = self.root or table.path.parent
+            path = root / cell
+            if _labelling_key(path) != key:
+                path = self._by_content(root).get(key, path)
+            if _labelling_key(path) == key:
+                self._labelled[key] = self._add(path, table.where(row))
+            else:
+                self._labelled[key] = len(self.paths)
+                self.gone[len(self.paths)] = table.path, key
+                self.paths.append(root / f"{cell} (as it was when labelled)")
+                self.keys.append(key)
+                self.origins.append(table.where(row))
+        return self._labelled[key]
+
+    def _by_content(self, root: Path) -> dict[bytes, Path]:
+        if root not in self._contents:
+            found = find_images([root], problem=lambda *_: None)
+            self._contents[root] = {_labelling_key(path): path for path in found}
+        return self._contents[root]
+
     def _by_name(self, root: Path) -> dict[str, list[Path]]:
         if root not in self._names:
             names = self._names[root] = {}
@@ -93,6 +126,13 @@ class ImageIndex:
             for name in os.listdir(folder) if os.path.isdir(folder) else []:
                 listing.setdefault(_fold(name), []).append(name)
         return self._listings[folder]
+
+
+def _labelling_key(path: Path) -> bytes:
+    try:
+        return content_key(path, "center")
+    except ImageError:
+        return b""
 
 
 def _fold(name: str) -> str:

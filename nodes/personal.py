@@ -1,0 +1,66 @@
+"""Puts the sidebar's taste on the scorer of a node with a gallery."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..scorer import Scorer, Taste
+from ..scorer.taste.inbox import Inbox
+from . import chosen, names
+
+USE_TASTE = {
+    "use_taste": (
+        "BOOLEAN",
+        {
+            "default": True,
+            "tooltip": "Rank with the taste that your clicks teach: the one chosen in the Taste sidebar. "
+            "A taste that comes in through scorer is used in its place.",
+        },
+    )
+}
+
+
+@dataclass(frozen=True)
+class Judge:
+    scorer: Scorer
+    taste: str | None  # that clicks go to; None is whichever is chosen
+    ranked_by: str  # words on which taste it scores with, or why none
+
+    @classmethod
+    def using(cls, scorer: Scorer, name: str, wired: bool) -> "Judge":
+        count = len(scorer.taste or ())
+        words = f"Ranked with {count} pick{'s' * (count != 1)} from “{name}”." if count else ""
+        return cls(scorer, name if wired else None, words or "Your first click will shape the next batch.")
+
+
+class Personal:
+    """For nodes with the input `use_taste`. A call that leaves it out, as older ones do, has it off."""
+
+    _fitted: tuple[Scorer, str, Scorer] | None = None  # fitting a large taste takes a second
+
+    @classmethod
+    def IS_CHANGED(cls, use_taste: Any = False, **_: Any) -> object:
+        return "" if use_taste in (False, [False]) else names.taste_fingerprint(chosen.family())
+
+    def judge(self, scorer: Scorer, use_taste: bool, needs_percentiles: bool = False) -> Judge:
+        if scorer.taste is not None:
+            if name := names.name_of(scorer.taste):
+                return Judge.using(scorer, name, wired=True)
+            return Judge(scorer, None, "Not used here: this node has another taste wired in.")
+        if not use_taste:
+            return Judge(scorer, None, "Not used here: use_taste is off.")
+        name = chosen.name_for(scorer.head.backbone)
+        state = names.taste_fingerprint([name])
+        if self._fitted is None or self._fitted[:2] != (scorer, state):
+            taste = Inbox(names.taste_path(name)).taste()
+            self._fitted = scorer, state, scorer.with_taste(taste) if taste else scorer
+        personal = self._fitted[2]
+        if needs_percentiles and scorer.formula.calibration and not personal.formula.calibration:
+            return Judge(scorer, None, "Not used here: with a taste, min_percentile needs Calibrate Scorer.")
+        return Judge.using(personal, name, wired=False)
+
+
+def named(taste: Taste, name: str) -> Taste:
+    """So that galleries downstream send their clicks to the file of this name."""
+    if len(taste.members) > 1:
+        return taste
+    return replace(taste, loaded=(names.taste_path(name).resolve(), taste.picks))
