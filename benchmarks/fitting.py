@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from ratings import MODEL, SOURCES, parser, read_set
+from ratings import MODEL, parser, read_set
 from timing import seconds
 
 from dino_aesthetic import Scorer
@@ -15,7 +15,9 @@ from dino_aesthetic.training import train
 
 def main() -> None:
     data = parser(__doc__).parse_args().data
-    paths = [path.resolve() for name in SOURCES for path in read_set(data, name).paths]
+    paths = [
+        path.resolve() for name in ("photos", "paintings", "websites") for path in read_set(data, name).paths
+    ]
     scorer = Scorer.load(MODEL, "cpu").with_store()
     scorer.score(paths)
     random = np.random.default_rng(0)

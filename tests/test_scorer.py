@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from fake_host import ROOT
 from material import drawing, drawings, published_head
 from PIL import Image
 
 from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, best_of_n, rank_clips, rerank
 from dino_aesthetic.embedding.cache import Embedding, FeatureCache, cache_of
 from dino_aesthetic.images.failures import State
-from dino_aesthetic.training.damage import KINDS, damage
 
 
 def test_rank_returns_the_kind_that_went_in(scorer, batch, photos):
@@ -149,14 +149,12 @@ def test_clips_score_the_mean_of_evenly_spaced_frames(scorer, photos):
     assert float(ranking.scores[0]) == pytest.approx(float(scorer.score(photos[0:5:2]).mean()), abs=1e-4)
 
 
-def test_the_shipped_head_prefers_unseen_photographs_to_their_spoiled_copies(scorer, photos):
-    random = np.random.default_rng(0)
-    wins = []
-    for photo in photos[:4]:
-        photo = photo.resize((round(256 * photo.width / photo.height), 256))
-        scores = scorer.score([photo, *(damage(photo, kind, random) for kind in KINDS)])
-        wins += (scores[0] > scores[1:]).tolist()
-    assert np.mean(wins) >= 0.95
+@pytest.mark.parametrize("model", ["siglip2-base", "dinov2-small"])
+def test_the_shipped_heads_prefer_each_sample_to_its_spoiled_copy(model):
+    folder = ROOT / "examples" / "images"
+    for spoiled in folder.glob("*-*.jpg"):
+        original = folder / f"{spoiled.stem.partition('-')[0]}.jpg"
+        assert Scorer.load(model).rank([spoiled, original]).best == original
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ _SHIPPED = Path(__file__).parent / "data"
 class NamedModel:
     backbone: BackboneSpec
     head: HubFile | Path
+    framing: str  # that of its head, and of heads that are trained on it
 
     @property
     def downloads(self) -> list[HubFile]:
@@ -27,9 +28,9 @@ _PUBLISHED = HubFile("mikebrave/dinov3-vitb-aesthetic-scorer", "v1_dinov3_vitb.p
 MODELS = {
     model.backbone.model: model
     for model in (
-        NamedModel(DINOV3_BASE, _PUBLISHED),
-        NamedModel(SIGLIP2_BASE, _SHIPPED / "siglip2-base.safetensors"),
-        NamedModel(DINOV2_SMALL, _SHIPPED / "dinov2-small.safetensors"),
+        NamedModel(DINOV3_BASE, _PUBLISHED, "center"),
+        NamedModel(SIGLIP2_BASE, _SHIPPED / "siglip2-base.safetensors", "full"),
+        NamedModel(DINOV2_SMALL, _SHIPPED / "dinov2-small.safetensors", "full"),
     )
 }
 MATCH_HEAD = _SHIPPED / "match.safetensors"

@@ -31,7 +31,7 @@ def plain_prompt(prompt: str) -> str:
     text = _SCHEDULED.sub(r"\1", text)
     while (unwrapped := _WEIGHTED.sub(_unweighted, text)) != text:  # from the innermost brackets out
         text = unwrapped
-    text = re.sub(rf"\b(?:BREAK|AND)\b|::\s*(?:{_NUMBER})?|[|\n]", ",", text)
+    text = re.sub(rf"\b(?:BREAK|AND)\b|::\s*(?:{_NUMBER})?|[|\n]", ", ", text)
     text = re.sub(r"[()\[\]{}_]", " ", text)
     text = re.sub(r"(?:\s*,)+", ",", text)
     return (

@@ -1,8 +1,9 @@
 """Measures a model, or a recipe by cross-validation, against people's ratings and choices."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..embedding.stages import Progress
 from ..errors import InputError
 from ..scorer import Scorer
 from ..storage.files import PathLike
+from .batches import batches_of, chosen_accuracy, gain, rated_accuracy
 from .metrics import Estimate, bootstrap, mean_estimate, plcc, srocc
 from .sources.dataset import Dataset, Ratings, Sources, read_dataset
 from .sources.pairs import Pairs, sample_pairs
@@ -25,12 +27,13 @@ from .sources.raters import read_raters
 from .sources.splits import given_folds, split_dataset
 from .trainer import Recipe, reader_for
 
+_PROMPT_GAP = 0.05  # of the ratings' range; mean ratings that are closer than this are mostly noise
 _FEWEST_EACH = 5  # ratings, for a rater's own correlation to count
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One source. Intervals come from resampling images, or raters for the per-rater means."""
+    """One source. Intervals come from resampling images, or the prompts or raters that a measure is over."""
 
     source: Path
     images: int
@@ -135,11 +138,25 @@ def _evaluations(dataset: Dataset, scores: Tensor, personal: dict[int, Tensor]) 
         rounds = max(1, min(50, 50_000 // len(dataset)))
         pairs = sample_pairs(means, rounds, 0.0, torch.Generator().manual_seed(0))
         each = _per_rater(table, personal.get(number, scores[table.image]))
-        yield _evaluation(table.source, scores, means, pairs, each)
+        gap = _PROMPT_GAP * float(table.value.max() - table.value.min())
+        accuracy = partial(rated_accuracy, scores=scores.numpy(), truth=means.numpy(), gap=gap)
+        yield _evaluation(
+            table.source, scores, means, pairs, _per_prompt(dataset, scores, means, accuracy) | each
+        )
     for source, pairs in dataset.choices:
-        both = torch.cat([pairs.first, pairs.second])
-        wins = torch.bincount(both, torch.cat([pairs.outcome, 1 - pairs.outcome]), len(dataset))
-        yield _evaluation(source, scores, wins / torch.bincount(both, minlength=len(dataset)), pairs, {})
+        shares, decided = pairs.win_shares(len(dataset)), pairs[pairs.outcome != 0.5]
+        accuracy = partial(chosen_accuracy, decided=decided, hits=decided.hits(decided.leads(scores)).numpy())
+        yield _evaluation(source, scores, shares, pairs, _per_prompt(dataset, scores, shares, accuracy))
+
+
+def _per_prompt(
+    dataset: Dataset, scores: Tensor, truth: Tensor, accuracy: Callable[[list[Any]], Estimate]
+) -> dict[str, Estimate]:
+    batches = batches_of(dataset.prompts, truth.numpy())
+    if len(batches) < 2:  # with one prompt, the other measures say it all
+        return {}
+    ranked = scores.nan_to_num(-math.inf).numpy()
+    return {"same-prompt accuracy": accuracy(batches), "best-of-N gain": gain(batches, ranked, truth.numpy())}
 
 
 def _evaluation(

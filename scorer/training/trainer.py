@@ -10,7 +10,6 @@ from torch import Tensor
 from ..audience.coding import Raters
 from ..audience.networks import HEADS
 from ..backbones.backbone import shared_backbone
-from ..backbones.hub import HubFile
 from ..backbones.layout import Layout
 from ..backbones.settings import plain_torch
 from ..embedding.reader import Reader
@@ -136,8 +135,8 @@ def reader_for(
 ) -> Reader:
     """A model's backbone and framing. A named model's own head needn't download for that."""
     name = model or default_model()
-    if name in MODELS and isinstance(MODELS[name].head, HubFile):
-        spec, usual = MODELS[name].backbone, "center"
+    if name in MODELS:
+        spec, usual = MODELS[name].backbone, MODELS[name].framing
     else:
         head = read_head(name)
         spec, usual = head.backbone, head.framing

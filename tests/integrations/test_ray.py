@@ -53,3 +53,10 @@ def test_workers_use_the_scorers_folder_of_weights(cluster, dinov3_weights, tmp_
     score_to_parquet(image, tmp_path / "out", scorer)
     (row,) = pyarrow.parquet.read_table(tmp_path / "out").to_pylist()
     assert row["score"] == pytest.approx(float(scorer.score(image)), abs=1e-4)
+
+
+def test_siglip(cluster, tmp_path):
+    scorer, folder = Scorer.load("siglip2-base", "cpu"), ROOT / "examples" / "images"
+    score_to_parquet(folder, tmp_path / "out", scorer)
+    rows = sorted(pyarrow.parquet.read_table(tmp_path / "out").to_pylist(), key=lambda row: row["path"])
+    assert [row["score"] for row in rows] == pytest.approx(scorer.score(folder).tolist(), abs=2e-3)

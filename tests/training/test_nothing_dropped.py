@@ -108,3 +108,15 @@ def test_a_table_takes_a_few_times_its_size(gallery, tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < 5 * (tmp_path / "table.csv").stat().st_size
+
+
+def test_a_copy_in_another_fold_stays_with_its_original(tmp_path):
+    for name in ("a.png", "b.png"):
+        drawing(0).save(tmp_path / name)
+    (tmp_path / "t.csv").write_text("image,rating,group,fold\na.png,1,x,0\nb.png,2,y,1")
+    with pytest.warns(UserWarning, match=r"row 3: b\.png is a copy of a\.png"):
+        found = read_dataset(tmp_path / "t.csv")
+    assert (found.folds, found.groups) == ({0: "0"}, {(0, "x")})
+    (tmp_path / "t.csv").write_text("image,rating,fold\na.png,1,0\na.png,2,1")
+    with pytest.raises(InputError, match="also in fold 0"):
+        read_dataset(tmp_path / "t.csv")

@@ -15,7 +15,7 @@ from dino_aesthetic.embedding.cache import cache_of
 from dino_aesthetic.training import Dataset, cross_validate, evaluate, read_dataset, train
 from dino_aesthetic.training.metrics import plcc, srocc
 from dino_aesthetic.training.recipes.ridge import solve
-from dino_aesthetic.training.sources.pairs import Pairs, sample_pairs
+from dino_aesthetic.training.sources.pairs import Pairs, rivals, sample_pairs
 from dino_aesthetic.training.sources.splits import split_dataset
 
 UNSEEN = [drawing(500 + number, number / 9) for number in range(10)]
@@ -155,3 +155,26 @@ def test_quality_on_real_paintings(human_data):
     folder = human_data / "paintings"
     dataset = read_dataset(folder / "ratings.csv", groups=folder / "images.csv")
     assert cross_validate(dataset)[0].measures["SROCC"].value > 0.84
+
+
+def test_a_prompt_column_gives_the_accuracy_and_gain_within_prompts(scorer, gallery, tmp_path):
+    paths = scorer.rank(list(gallery[1])[:12]).images
+    # People agree with the scores within two prompts, and disagree within the third.
+    ratings = [4, 3, 2, 1, 14, 13, 12, 11, 6, 7, 8, 9]
+    rows = [
+        f"{path},{rating},Fox {row // 4}"
+        for row, (path, rating) in enumerate(zip(paths, ratings, strict=True))
+    ]
+    (tmp_path / "rated.csv").write_text("\n".join(["image,rating,prompt", *rows]))
+    pairs = [f"{paths[a]},{paths[b]},{text}" for a, b, text in ((0, 1, "x"), (1, 2, "x"), (5, 4, "y"))]
+    (tmp_path / "chosen.csv").write_text("\n".join(["winner,loser,prompt", *pairs]))
+    rated, chosen = (evaluate(scorer, tmp_path / name)[0].measures for name in ("rated.csv", "chosen.csv"))
+    assert rated["same-prompt accuracy"].value == chosen["same-prompt accuracy"].value == pytest.approx(2 / 3)
+    assert rated["best-of-N gain"].value == pytest.approx(1 / 3)
+
+
+def test_training_compares_the_images_of_one_prompt():
+    prompts = {image: str(image % 50) for image in range(180)}
+    first, second = rivals(torch.arange(200), prompts, 8, torch.Generator().manual_seed(0))
+    assert set(first.tolist()) | set(second.tolist()) == set(prompts)
+    assert ((first - second) % 50 == 0).all() and (first != second).all()

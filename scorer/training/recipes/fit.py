@@ -31,7 +31,9 @@ def choices_within(dataset: Dataset, side: Tensor, gap: float, generator: torch.
         means = table.means(len(dataset)).masked_fill(~side, torch.nan)
         known = means[means.isfinite()]
         if len(known.unique()) > 1:
-            sampled = sample_pairs(means / (known.max() - known.min()), _ROUNDS, gap, generator)
+            sampled = sample_pairs(
+                means / (known.max() - known.min()), _ROUNDS, gap, generator, dataset.prompts
+            )
             # On average as strong as a plain choice.
             parts.append(
                 Pairs(sampled.first, sampled.second, sampled.outcome, sampled.weight / sampled.weight.mean())

@@ -6,7 +6,7 @@ from torch import Tensor
 from ...backbones.layout import Layout
 from ...heads.modules import LinearHead
 from ..sources.dataset import Dataset
-from ..sources.pairs import Pairs, partners
+from ..sources.pairs import Pairs, partners, rivals
 from ..sources.splits import Split
 from .fit import Fit
 from .ridge import prior, solve
@@ -29,7 +29,12 @@ def wanted_leads(dataset: Dataset, used: Tensor, generator: torch.Generator) -> 
         means = table.means(len(dataset))
         images = (used & means.isfinite()).nonzero()[:, 0]
         if len(means[images].unique()) > 1:
-            first, second = partners(images, _ROUNDS, generator)
+            # Ratings are compared across prompts too: alone, those within one teach too little.
+            both = (
+                partners(images, _ROUNDS, generator),
+                rivals(images, dataset.prompts, _ROUNDS // 2, generator),
+            )
+            first, second = (torch.cat(side) for side in zip(*both, strict=True))
             leads = (means[first] - means[second]) / means[images].std()
             parts.append(Pairs(first, second, leads, torch.full_like(leads, 0.5 / _ROUNDS)))
     pairs = Pairs.join(parts)

@@ -1,10 +1,11 @@
 """Gathers ratings and choices, from any mix of tables and databases, over one list of images."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import torch
@@ -58,6 +59,7 @@ class Dataset:
     choices: list[tuple[Path, Pairs]] = field(default_factory=list)
     groups: set[tuple[int, str]] = field(default_factory=set)  # images, and their cases or prompts
     group_columns: set[str] = field(default_factory=set)  # where those came from, for messages
+    prompts: dict[int, str] = field(default_factory=dict)
     folds: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -127,7 +129,7 @@ def read_dataset(
         known = [index.known(table, cell) for cell in table.cells("image")]
         if all(number is None for number in known):
             raise InputError(f"{path} names none of the images in {dataset.name}. Check its paths.")
-        _add_groups(dataset, table, known)
+        _add_groups(dataset, table, known, "image")
     if len({group for _, group in dataset.groups}) == 1 and len(dataset.groups) == len(dataset):
         dataset.groups.clear()  # one prompt for all the images sets none apart
     if labels and not dataset.choices:
@@ -160,24 +162,31 @@ def _check_count(table: Table, named: set[str], images: PathLike | None) -> None
 
 def _add_rows(dataset: Dataset, table: Table, index: ImageIndex, role: str) -> Tensor:
     numbers = index.add(table, role)
-    _add_groups(dataset, table, numbers)
+    _add_groups(dataset, table, numbers, role)
     return torch.tensor(numbers)
 
 
-def _add_groups(dataset: Dataset, table: Table, numbers: Iterable[int | None]) -> None:
+def _add_groups(dataset: Dataset, table: Table, numbers: Iterable[int | None], role: str) -> None:
     if "group" in table.roles:
         dataset.group_columns.add(table.header[table.roles["group"]])
-    rows = zip(
-        numbers, table.cells("group", required=False), table.cells("fold", required=False), strict=True
-    )
-    for row, (number, group, fold) in enumerate(rows):
-        if number is not None and group:
-            dataset.groups.add((number, group))
-        if number is not None and fold and dataset.folds.setdefault(number, fold) != fold:
-            raise InputError(
-                f"{table.where(row)}: this image, or a copy of it, is also in fold "
-                f"{dataset.folds[number]}. Give it one fold."
+    columns = (table.cells(name, required=False) for name in (role, "group", "prompt", "fold"))
+    for row, (number, name, group, prompt, fold) in enumerate(zip(numbers, *columns, strict=True)):
+        if number is None:
+            continue
+        if fold and dataset.folds.setdefault(number, fold) != fold:
+            first, known = dataset.paths[number], dataset.folds[number]
+            if PureWindowsPath(name).stem.casefold() == first.stem.casefold():
+                raise InputError(f"{table.where(row)}: this image is also in fold {known}. Give it one fold.")
+            # Generators fail to the same black frame, so real data has such copies.
+            warnings.warn(
+                f"{table.where(row)}: {name} is a copy of {first.name}, so it counts in fold {known}.",
+                stacklevel=2,
             )
+            continue
+        if prompt:
+            dataset.prompts.setdefault(number, " ".join(prompt.casefold().split()))
+        if group:
+            dataset.groups.add((number, group))
 
 
 def _add_choices(dataset: Dataset, table: Table, index: ImageIndex, meanings: Mapping[str, str]) -> None:

@@ -1,6 +1,6 @@
 """Pairs of images, which every source is turned into, and the Bradley-Terry measures on them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -37,6 +37,12 @@ class Pairs:
     def leads(self, scores: Tensor) -> Tensor:
         return scores[self.first] - scores[self.second]
 
+    def win_shares(self, images: int) -> Tensor:
+        """NaN for an image that is in no pair."""
+        both = torch.cat([self.first, self.second])
+        wins = torch.bincount(both, torch.cat([self.outcome, 1 - self.outcome]), images)
+        return wins / torch.bincount(both, minlength=images)
+
     def loss(self, leads: Tensor) -> Tensor:
         losses = F.binary_cross_entropy_with_logits(leads, self.outcome.to(leads.dtype), reduction="none")
         return (losses * self.weight).sum() / self.weight.sum()
@@ -63,12 +69,37 @@ def partners(images: Tensor, rounds: int, generator: torch.Generator) -> tuple[T
     return orders.flatten(), orders.roll(1, dims=1).flatten()
 
 
-def sample_pairs(values: Tensor, rounds: int, gap: float, generator: torch.Generator) -> Pairs:
+def rivals(
+    images: Tensor, prompts: Mapping[int, str], rounds: int, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Random pairs of those `images` that share a prompt."""
+    numbers: dict[str, int] = {}
+    known = [image for image in images.tolist() if image in prompts]
+    batch = torch.tensor(
+        [numbers.setdefault(prompts[image], len(numbers)) for image in known], dtype=torch.long
+    )
+    orders = (batch + torch.rand(rounds, len(known), generator=generator, dtype=torch.float64)).argsort(dim=1)
+    first, second = orders[:, :-1].flatten(), orders[:, 1:].flatten()
+    together, rows = batch[first] == batch[second], torch.tensor(known, dtype=torch.long)
+    return rows[first[together]], rows[second[together]]
+
+
+def sample_pairs(
+    values: Tensor,
+    rounds: int,
+    gap: float,
+    generator: torch.Generator,
+    prompts: Mapping[int, str] | None = None,
+) -> Pairs:
     """Choices between images whose `values` (NaN: left out) differ by `gap` or more.
 
-    Each is weighted by the size of the difference.
+    Each is weighted by the size of the difference. With `prompts`, a third are within one.
     """
-    first, second = partners(values.isfinite().nonzero()[:, 0], rounds, generator)
+    images = values.isfinite().nonzero()[:, 0]
+    first, second = partners(images, rounds, generator)
+    if prompts:
+        within = rivals(images, prompts, rounds // 2, generator)
+        first, second = torch.cat([first, within[0]]), torch.cat([second, within[1]])
     lead = values[first] - values[second]
     pairs = Pairs(first, second, (lead > 0).float(), lead.abs().float())
     return pairs[(lead.abs() >= gap) & (lead != 0)]

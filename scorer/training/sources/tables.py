@@ -30,8 +30,10 @@ COLUMNS = {
     "loser": ("loser",),
     "strength": ("strength", "weight"),
     "group": ("group", "case", "case_id", "prompt"),
+    "prompt": ("prompt",),
     "fold": ("fold",),
 }
+_SHARING = ("group", "prompt")  # roles whose column may have another too
 _HEADER_WITHIN = 50
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -99,12 +101,14 @@ def check_columns(columns: Mapping[str, str]) -> None:
 def find_roles(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, int]:
     names = [plain(name) for name in header]
     mapped = {role: names.index(plain(name)) for role, name in columns.items() if plain(name) in names}
-    taken = {column for role, column in mapped.items() if role != "group"}  # any column can also group
+    taken = {column for role, column in mapped.items() if role not in _SHARING}
     roles = {}
     for role, usual in COLUMNS.items():
         found = [names.index(name) for name in usual if name in names]
-        if found and found[0] not in taken:
+        if found and (role in _SHARING or found[0] not in taken):
             roles[role] = found[0]
+    if "prompt" in mapped:
+        roles.setdefault("group", mapped["prompt"])
     return roles | mapped
 
 

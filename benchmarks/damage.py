@@ -1,4 +1,4 @@
-"""Spoils pictures in the ways that generation fails, so that a head can learn to reject them.
+"""Spoils pictures in the ways that generation fails, to see whether a head rejects them. None is trained on.
 
 Each kind takes a (3, H, W) picture in 0..1, a severity from 0 to 1, and a random generator.
 Sizes are in pixels of a picture about 256 on its short side, which is what the backbone sees.
@@ -22,24 +22,6 @@ KINDS: dict[str, Damage] = {}
 
 def damage(picture: Image.Image, kind: str, random: Generator) -> Image.Image:
     return _image(KINDS[kind](_tensor(picture.convert("RGB")), random.uniform(), random))
-
-
-def kinds_for(key: bytes, count: int) -> list[tuple[str, Generator]]:
-    """Some kinds of damage for the image with this content key, the same on every run."""
-    names = sorted(KINDS)
-    chosen = np.random.default_rng(list(key)).permutation(len(names))[:count]
-    return [(names[index], np.random.default_rng([*key, index])) for index in chosen]
-
-
-def harmless(picture: Image.Image, key: bytes, number: int) -> Image.Image:
-    """Another sound picture made from this one: mirrored or not, reframed, and a little retoned."""
-    random = np.random.default_rng([*key, 1000 + number])
-    x = _tensor(picture.convert("RGB"))
-    side = round(min(x.shape[1:]) * random.uniform(0.88, 1))
-    top, left = (int(random.integers(length - side + 1)) for length in x.shape[1:])
-    x = x[:, top : top + side, left : left + side]
-    x = x.flip(2) if number % 2 == 0 else x
-    return _image(x.lerp(x.mean(dim=0), random.uniform(-0.2, 0.2)).clamp(0, 1) ** random.uniform(0.85, 1.15))
 
 
 def _kind(function: Damage) -> Damage:
