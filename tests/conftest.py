@@ -7,7 +7,7 @@ import pytest
 import skimage.data
 import timm
 import torch
-from fake_host import ROOT, FakeHost, load_pack
+from fake_host import ROOT, FakeHost, ask, load_pack, module
 from hypothesis import settings
 from material import drawing, published_head
 from PIL import Image
@@ -122,9 +122,21 @@ def command(capsys):
 def host(tmp_path, monkeypatch):
     fake, modules = FakeHost(tmp_path / "comfy"), {}
     fake.install(modules)
-    for name, module in modules.items():
-        monkeypatch.setitem(sys.modules, name, module)
+    for name, stand_in in modules.items():
+        monkeypatch.setitem(sys.modules, name, stand_in)
+    module("nodes.recent").RECENT.__init__()
     return fake
+
+
+@pytest.fixture
+def click(host):
+    """Marks an image in the gallery of a node's outputs, and waits until the taste's file has it."""
+
+    def run(out, image, value=1):
+        ask("mark", batch=out["ui"]["gallery"][0], image=image, value=value)
+        module("nodes.clicks").settle_later("any").result()  # they are settled in order
+
+    return run
 
 
 @pytest.fixture

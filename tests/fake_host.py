@@ -123,3 +123,12 @@ def load_pack():
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
     return sys.modules[name]
+
+
+def module(name):
+    return sys.modules[f"{load_pack().__name__}.{name}"]
+
+
+def ask(route, **body):
+    """As the front end would."""
+    return module("nodes.routes").ROUTES[route](body)

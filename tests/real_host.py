@@ -146,5 +146,3 @@ def sampling(sampler_name="euler", steps=3):
         "scheduler": "normal",
         "denoise": 1,
     }
-
-

@@ -1,25 +1,27 @@
 // Saved workflows and images hold a value for Record Pick's former first widget, `preferred`.
 // It must not be replayed, nor be taken for the taste's name.
 import { app } from "../../scripts/app.js";
+import { rootGraph } from "./graph.js";
+
+let older = [];
 
 app.registerExtension({
   name: "dino-aesthetic.record-pick",
-  nodeCreated(node) {
-    if (node.comfyClass !== "DinoAestheticRecordPick") return;
-    const others = node.onConfigure;
-    node.onConfigure = function (saved) {
-      others?.apply(this, arguments);
-      const [preferred, name] = saved.widgets_values ?? [];
-      if (typeof preferred === "number") this.widgets.find((widget) => widget.name === "name").value = name;
-    };
+  // The host has built the subgraphs by now, so the data is only read here, and the nodes mended after.
+  beforeConfigureGraph(workflow) {
+    older = [workflow, ...(workflow.definitions?.subgraphs ?? [])].flatMap((graph) =>
+      (graph.nodes ?? [])
+        .filter((node) => node.type === "DinoAestheticRecordPick" && typeof node.widgets_values?.[0] === "number")
+        .map((node) => ({ subgraph: graph !== workflow && graph.id, id: node.id, name: node.widgets_values[1] })),
+    );
   },
   afterConfigureGraph() {
-    const root = app.rootGraph ?? app.graph;
-    for (const graph of [root, ...root.subgraphs.values()]) {
-      for (const node of graph.nodes.filter((each) => each.type === "DinoAestheticRecordPick")) {
-        const slot = node.findInputSlot("preferred");
-        if (slot >= 0) node.removeInput(slot);
-      }
+    for (const { subgraph, id, name } of older.splice(0)) {
+      const node = (subgraph ? rootGraph().subgraphs.get(subgraph) : rootGraph())?.getNodeById(id);
+      if (!node) continue;
+      node.widgets.find((widget) => widget.name === "name").value = name;
+      const slot = node.findInputSlot("preferred");
+      if (slot >= 0) node.removeInput(slot);
     }
   },
 });

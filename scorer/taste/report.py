@@ -32,7 +32,7 @@ class Report:
         if self.personal is None or self.generic is None:
             return "How well it guesses shows once you choose between more images."
         if self.trials < _FEWEST_TRIALS:
-            return "They already count, but are too few to tell how well it guesses."
+            return "Every pick counts at once, but these are too few to tell how well it guesses."
         if not self.is_clear:
             finding = "That is too few to tell from luck, which gets 50%."
         elif self.personal - self.generic >= _GAIN:

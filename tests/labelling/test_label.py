@@ -2,14 +2,17 @@ import os
 import shutil
 import subprocess
 import sys
+import urllib.request
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+import torch
 from fake_host import ROOT
 from material import drawings
+from PIL import Image
 
-from dino_aesthetic import StorageError, Taste
+from dino_aesthetic import InputError, StorageError, Taste
 from dino_aesthetic.labelling.server import create_app
 from dino_aesthetic.labelling.session import Session
 from dino_aesthetic.training import read_dataset
@@ -107,7 +110,8 @@ def test_it_answers_only_its_own_page(scorer, folder, tmp_path):
             == 403
         )
         assert client.post(f"{root}choice", data=choice).status_code == 415
-        assert [client.post(f"{root}choice", json=choice).json["choices"] for _ in range(2)] == [1, 1]
+        assert [client.post(f"{root}choice", json=choice).status_code for _ in range(2)] == [200, 400]
+        assert session.state()["choices"] == 1
 
 
 def test_nothing_is_lost(scorer, folder, photos):
@@ -134,17 +138,17 @@ def test_nothing_is_lost(scorer, folder, photos):
         assert session.state()["choices"] == 10
 
 
-def test_picks_that_others_add_meanwhile_are_kept(scorer, folder, node, host):
+def test_picks_that_others_add_meanwhile_are_kept(scorer, folder, node, click, host):
     path = host.models / "tastes" / "my taste.safetensors"
     with closing(Session(scorer, folder, folder / "picks.sqlite", path, print)) as session:
         session.choose(session.state()["turn"], "left")
-        node("RecordPick", images=drawings(4), preferred=0)
+        click(node("RecordPick", images=drawings(4)), 0)
         session.choose(session.state()["turn"], "right")
-        assert len(Taste.load(path)) == 5
-        node("RecordPick", images=drawings(3, 10), preferred=0)
+        assert len(Taste.load(path)) == 3
+        click(node("RecordPick", images=drawings(3, 10)), 0)
         for _ in range(2):
             session.undo(session.state()["turn"])
-    assert len(Taste.load(path)) == 5
+    assert len(Taste.load(path)) == 2
 
 
 def test_an_undo_brings_back_the_pick_that_a_choice_replaced(scorer, folder):
@@ -154,3 +158,75 @@ def test_an_undo_brings_back_the_pick_that_a_choice_replaced(scorer, folder):
         assert sum(Taste.load(folder / "taste.safetensors").picks.values.values()) == 2
         session.undo(session.state()["turn"])
     assert sum(Taste.load(folder / "taste.safetensors").picks.values.values()) == 6
+
+
+def test_habits_of_hand_count_once(browser, folder):
+    from playwright.sync_api import expect
+
+    with labelling(folder) as address:
+        page, stale = browser.new_page(), browser.new_page()
+        for each in (page, stale):
+            each.goto(address)
+            expect(each.locator("#count")).to_have_text("0 choices")
+
+        def settles_at(count, tab=page):
+            expect(tab.locator("body")).to_have_attribute("aria-busy", "false")
+            expect(tab.locator("#count")).to_contain_text(f"{count} choice")
+
+        page.locator("#pair button").first.click()
+        settles_at(1)
+        page.locator("#pair button").first.dispatch_event("click", {"detail": 2})
+        page.keyboard.press("Control+Shift+Z")
+        settles_at(1)
+        stale.keyboard.press("ArrowLeft")
+        settles_at(1, stale)
+        expect(stale.locator("#error")).to_contain_text("not counted")
+        page.keyboard.press("f")
+        expect(page.locator("#pair img").first).to_have_css("scale", "3")
+        assert "/full/" in page.locator("#pair img").first.get_attribute("src")
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.get_by_text("Start over").click()
+        settles_at(0)
+    assert len(Taste.load(folder / "taste.safetensors")) == 0
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: Image.open(path).rotate(90).save(path)])
+def test_a_file_that_has_changed_gets_no_vote(scorer, folder, spoil):
+    with open_session(scorer, folder) as session:
+        before = session.state()
+        spoil(folder / before["pair"][0]["name"])
+        with pytest.raises(InputError, match="not counted"):
+            session.choose(before["turn"], "left")
+        while pair := session.state()["pair"]:
+            assert before["pair"][0] not in pair
+            session.choose(session.state()["turn"], "skip")
+        assert session.state()["choices"] == 10
+
+
+def test_the_page_is_served_while_the_browser_is_open(folder):
+    code = (
+        "import sys, threading, webbrowser; from dino_aesthetic.cli import main; "
+        "webbrowser.open = lambda _: threading.Event().wait(); main(['label', sys.argv[1]])"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, folder], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            with urllib.request.urlopen(process.stdout.readline().strip(), timeout=30) as page:
+                assert b"Which do you prefer" in page.read()
+        finally:
+            process.kill()
+
+
+def test_train_outlasts_odd_renamed_removed_and_rewritten_files(scorer, folder):
+    if sys.platform == "linux":
+        (folder / "cat-melted.jpg").rename(folder / os.fsdecode(b"caf\xe9.jpg"))
+    with open_session(scorer, folder) as session:
+        while session.state()["pair"]:
+            session.choose(session.state()["turn"], "left")
+    reader = scorer.formula.readers[0]
+    before = read_dataset(folder / "picks.sqlite").features(reader)
+    (folder / "cat.jpg").rename(folder / "renamed.jpg")
+    (folder / "coffee.jpg").unlink()
+    Image.open(folder / "rocket.jpg").rotate(90).save(folder / "rocket.jpg")
+    after = read_dataset(folder / "picks.sqlite")
+    assert len(after.choices[0][1]) == 15 and folder / "renamed.jpg" in after.paths and len(after.gone) == 2
+    assert torch.allclose(after.features(reader), before, atol=1e-4)

@@ -13,6 +13,7 @@ from real_host import SAMPLES, call, generation, open_page, probe, running, samp
 from dino_aesthetic import Scorer, Taste
 
 WORKFLOWS = sorted((ROOT / "example_workflows").glob("*.json"))
+LOADERS = ["UNETLoader", "CLIPLoader", "VAELoader"]  # in the order of a checkpoint's outputs
 
 
 @pytest.fixture(scope="module")
@@ -225,10 +226,19 @@ def test_workflows_load_in_the_browser_and_run(server, page, path):
     }
     for node in saved["nodes"]:
         assert loaded[node["id"]].get("widgets_values", []) == node.get("widgets_values", [])
+    known = server.ask("/object_info")
+    assert not any(known.get(node["type"], {}).get("deprecated") for node in saved["nodes"])
     graph = page.evaluate("async () => (await app.graphToPrompt()).output")
-    for name, node in graph.items():
+    for name, node in list(graph.items()):
         if node["class_type"] == "CheckpointLoaderSimple":
             graph[name] = call("TinyCheckpoint")
+        node["class_type"] = node["class_type"].replace("EmptySD3", "Empty")
+        if node["class_type"] in LOADERS:
+            graph[name] = call("TinyCheckpoint")
+            for other in graph.values():
+                for link in other["inputs"].values():
+                    if link == [name, 0]:
+                        link[1] = LOADERS.index(node["class_type"])
         smaller = {"width": 64, "height": 64, "steps": 2}
         node["inputs"].update({field: value for field, value in smaller.items() if field in node["inputs"]})
     out = server.run(graph)
@@ -236,6 +246,73 @@ def test_workflows_load_in_the_browser_and_run(server, page, path):
         graph[name]["class_type"].startswith("DinoAesthetic") and shown["images"]
         for name, shown in out.items()
     )
+
+
+def tiles_of(server, shown):
+    return server.ask("/dino-aesthetic/batch", {"batch": shown["gallery"][0]})["tiles"]
+
+
+def test_a_prompt_a_taste_and_a_minimum_percentile_together(server):
+    graph = {
+        "images": call("DinoAestheticSampleImages"),
+        "model": call("DinoAestheticLoader", model="siglip2-base", device="auto", precision="exact"),
+        "prompt": call(
+            "DinoAestheticFollowPrompt", scorer=["model", 0], prompt="a (cup of coffee:1.2)", weight=1
+        ),
+        "best": call(
+            "DinoAestheticBestOfN",
+            images=["images", 0],
+            scorer=["prompt", 0],
+            keep=6,
+            min_percentile=30,
+            use_taste=True,
+        ),
+        "indices": probe("best", 5),
+    }
+    server.ask("/dino-aesthetic/choose", {"taste": "coffee"})
+    first = server.run(graph)
+    assert {"SiglipEncoder", "TextEncoder"} <= set(first["indices"]["loaded"])
+    paths = sorted(SAMPLES.iterdir())
+    assert paths[first["indices"]["values"][0]].name == "coffee.jpg"
+    server.ask("/dino-aesthetic/mark", {"batch": first["best"]["gallery"][0], "image": 2, "value": 1})
+    second = server.run(graph)
+    tiles = sorted(tiles_of(server, second["best"]), key=lambda tile: tile["index"])
+    assert list(tiles[2]["terms"]) == ["quality", "taste", "prompt"] and tiles[2]["terms"]["taste"] > 0
+    passing = {tile["index"] for tile in tiles if tile["percentile"] >= 30}
+    assert set(second["indices"]["values"]) == passing and 0 < len(passing) < 6
+    path = server.base / "models" / "aesthetic" / "tastes" / "coffee.safetensors"
+    until(path.exists)
+    same = Scorer.load("siglip2-base", "cpu").with_prompt("a cup of coffee").with_taste(path)
+    assert [tile["score"] for tile in tiles] == pytest.approx(same.score(paths).tolist(), abs=0.02)
+
+
+def test_extra_scores_come_from_another_nodes_list(server):
+    graph = {
+        "images": call("DinoAestheticSampleImages"),
+        "other": call("DinoAestheticScore", images=["images", 0]),
+        "rank": call("DinoAestheticRank", images=["images", 0], extra_scores=["other", 1], extra_weight=-2),
+    }
+    out = server.run(graph)
+    plain = {tile["index"]: tile["score"] for tile in tiles_of(server, out["other"])}
+    tiles = tiles_of(server, out["rank"])
+    assert [tile["index"] for tile in tiles] == sorted(plain, key=plain.get)
+    assert tiles[0]["terms"]["extra"] == pytest.approx(-2 * plain[tiles[0]["index"]], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"),
+    [
+        (b"{}", "text/plain"),
+        (b"[]", "application/json"),
+        (b"{", "application/json"),
+        (b" " * 20_000 + b"{}", "application/json"),
+    ],
+    ids=["a form", "a list", "cut short", "too long"],
+)
+def test_the_routes_take_only_a_small_json_object(server, data, kind):
+    request = urllib.request.Request(f"{server.address}/dino-aesthetic/state", data, {"Content-Type": kind})
+    with pytest.raises(urllib.error.HTTPError, match="400"):
+        urllib.request.urlopen(request)
 
 
 def test_help_pages_are_served(server):

@@ -34,17 +34,19 @@ def test_a_batchs_name_claims_no_score_and_leaves_the_counter_alone(node, batch)
     assert node("Rank", images=batch, one_by_one=False)["filename"] == ["ranked"]
 
 
-def test_replacing_a_taste_keeps_the_picks_that_were_recorded(node, host, batch):
-    def run(liked, preferred):
+def test_replacing_a_taste_keeps_the_picks_that_were_recorded(node, click, host, batch):
+    def run(liked):
         learned = node("LearnTaste", liked=liked)["scorer"]
         saved = node("SaveTaste", scorer=learned, if_exists="replace it")["scorer"]
-        node("RecordPick", images=batch, scorer=saved, preferred=preferred)
-        return len(Taste.load(host.models / "tastes" / "my taste.safetensors"))
+        return node("RecordPick", images=batch, scorer=saved)
 
-    assert [run(drawings(2), 0), run(drawings(2), -1), run(drawings(1, 9), -1)] == [5, 5, 4]
+    click(run(drawings(2)), 0)
+    for liked, count in ((drawings(2), 3), (drawings(1, 9), 2)):
+        run(liked)
+        assert len(Taste.load(host.models / "tastes" / "my taste.safetensors")) == count
     for source, count in (
-        (node("LoadTaste", name="my taste"), 4),
-        (node("LearnTaste", liked=drawings(2)), 2),
+        (node("LoadTaste", name="my taste"), 2),
+        (node("LearnTaste", liked=drawings(3)), 3),
     ):
         node("SaveTaste", scorer=source["scorer"], name="copy", if_exists="replace it")
         assert len(Taste.load(host.models / "tastes" / "copy.safetensors")) == count

@@ -252,19 +252,6 @@ def test_tastes_are_learned_saved_loaded_and_blended(node, host, batch, scorer):
         node("SaveTaste", scorer=blend, name="me")
 
 
-def test_running_again_counts_a_pick_once(node, host, batch):
-    path = host.models / "tastes" / "my taste.safetensors"
-    generic = node("RecordPick", images=batch)["scorer"]
-    assert not path.exists()
-    personal = node("RecordPick", images=batch, preferred=2)["scorer"]
-    assert (personal.score(batch) - generic.score(batch)).argmax() == 2
-    written = path.stat().st_mtime_ns
-    node("RecordPick", images=batch.clone(), preferred=2)
-    assert path.stat().st_mtime_ns == written
-    node("RecordPick", images=batch, preferred=1)
-    assert len(Taste.load(path)) == 3
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -291,7 +278,7 @@ def test_a_strangers_workflow_stays_inside_comfyuis_folders(node, host, batch, n
         ("LearnTaste", {"liked_folder": name}),
         ("Calibrate", {"folder": name}),
         ("SaveTaste", {"name": name, "scorer": personal}),
-        ("RecordPick", {"name": name, "images": batch, "preferred": 0}),
+        ("RecordPick", {"name": name, "images": batch}),
         ("LoadTaste", {"name": name}),
         ("Loader", {"model": name}),
     ):

@@ -8,8 +8,6 @@ from material import as_float, published_head
 
 from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, Taste
 from dino_aesthetic.backbones.dino import DINOV3_BASE
-from dino_aesthetic.taste import learning
-from dino_aesthetic.taste.evidence import preference
 from dino_aesthetic.taste.learning import Fitted
 from dino_aesthetic.taste.picks import Picks
 from dino_aesthetic.taste.posterior import Posterior
@@ -88,11 +86,6 @@ def test_it_extends_from_a_file_and_counts_no_pick_twice(scorer, photos, tmp_pat
         *(scorer.with_taste(each).score(photos) for each in (extended, scorer.learn_taste(pairs=pairs))),
         atol=1e-2,
     )
-    changed = None
-    for winner in (0, 1):
-        evidence = preference(scorer.formula.readers[0], photos[:4], winner)
-        changed = learning.extended(scorer.head, changed, evidence, winner=True)
-    assert len(changed) == 3
 
 
 def test_a_blend_is_the_weighted_mean_and_can_be_saved_or_baked_in(scorer, photos, tmp_path):
@@ -123,7 +116,7 @@ def test_held_out_leads_equal_a_refit_without_the_pick(scorer, by_warmth):
         Picks(picks.layout, picks.features, {key: picks.values[key] for key in rest}), fitted.points, generic
     )
     opinion = without.opinion(fitted.points, generic)
-    assert float(fitted.posterior.held_out()[0][0]) == pytest.approx(
+    assert float(fitted.posterior.foreseen([0])) == pytest.approx(
         float(opinion[winner] - opinion[loser]), abs=1e-3
     )
 
