@@ -1,7 +1,8 @@
 """How well a taste predicts one real rater, for each number and kind of picks.
 
 The first 120 raters of each set are reported; --tuning takes others, on whom the constants
-were chosen. The generic head is a ridge on all twelve blocks, fitted to the other set.
+were chosen. The generic head is a ridge fitted to the other set: on all twelve blocks of
+DINOv2, or on the features of any other model.
 """
 
 from collections.abc import Iterator
@@ -163,14 +164,18 @@ def choice_curves(raters: list[tuple[Rater, Generator]]) -> dict[str, np.ndarray
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--tuning", action="store_true", help="use raters 121 to 240")
+    arguments.add_argument("--model", default=MODEL)
     arguments.add_argument("--plot", type=Path)
     options = arguments.parse_args()
     torch.set_grad_enabled(False)
     which = slice(120, 240) if options.tuning else slice(120)
-    reader = reader_for(MODEL)
+    reader = reader_for(options.model)
     layout = reader.backbone.spec.layout
     sets = {name: read_set(options.data, name) for name in ("photos", "paintings")}
-    blocks = {name: twelve_blocks(dataset, name) for name, dataset in sets.items()}
+    blocks = {
+        name: twelve_blocks(dataset, name) if options.model == MODEL else dataset.features(reader).double()
+        for name, dataset in sets.items()
+    }
     means = {name: dataset.ratings[0].means(len(dataset)) for name, dataset in sets.items()}
     curves, choices = {}, {}
     for name, other in zip(sets, reversed(sets), strict=True):

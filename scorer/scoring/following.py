@@ -19,6 +19,8 @@ from .prompts import pieces_of, plain_prompt
 from .terms import PromptTerm, check_weight
 
 Prompts = str | Sequence[str]
+# As a caption, a prompt agreed a little better with people on folds 0 to 2 of the ratings.
+_CAPTION = "this is a picture of {}."
 
 
 def with_prompts(formula: Formula, prompts: Prompts, weight: float) -> Formula:
@@ -37,7 +39,7 @@ def with_prompts(formula: Formula, prompts: Prompts, weight: float) -> Formula:
         formula.loaded["prompt"] = head, shared_backbone(head.backbone, runtime), shared_text_tower(runtime)
     head, backbone, tower = formula.loaded["prompt"]
     with plain_torch():
-        directions = head.module.direction(text_vectors(tower, list(plain.values()))).float()
+        directions = head.module.direction(prompt_vectors(tower, list(plain.values()))).float()
     return formula.with_term(
         PromptTerm("prompt", backbone, head, weight, dict(zip(plain, directions, strict=True)))
     )
@@ -57,17 +59,15 @@ def for_generations(formula: Formula, prompts: Prompts | None, weight: float | N
     )
 
 
-def text_vectors(tower: TextTower, texts: Sequence[str]) -> Tensor:
-    """A unit vector for each. A long text's is the mean over its pieces, so that every word counts."""
-    pieces = [
-        [tower.tokens(piece) for piece in pieces_of(text, lambda part: len(tower.tokens(part)), ROOM)]
-        for text in texts
-    ]
-    vectors = tower.vectors([piece for each in pieces for piece in each]).split(
-        [len(each) for each in pieces]
-    )
-    means = [
-        torch.tensor([float(len(piece)) for piece in each]) @ found
-        for each, found in zip(pieces, vectors, strict=True)
-    ]
+def prompt_vectors(tower: TextTower, prompts: Sequence[str]) -> Tensor:
+    """A unit vector for each. A long one's is the mean over its pieces, so that every word counts."""
+
+    def tokens(piece: str) -> tuple[int, ...]:
+        return tower.tokens(_CAPTION.format(piece.strip(" ,.")))
+
+    pieces = [pieces_of(prompt, lambda piece: len(tokens(piece)), ROOM) for prompt in prompts]
+    vectors = tower.vectors([tokens(piece) for each in pieces for piece in each])
+    means = []
+    for each, found in zip(pieces, vectors.split([len(each) for each in pieces]), strict=True):
+        means.append(torch.tensor([float(len(tower.tokens(piece))) for piece in each]) @ found)
     return F.normalize(torch.stack(means), dim=1)

@@ -14,7 +14,7 @@ from ..heads.calibration import Calibration
 from ..heads.head import Head
 from ..heads.headfile import write_head
 from ..heads.models import MATCH_HEAD, MODELS
-from ..scoring.following import text_vectors
+from ..scoring.following import prompt_vectors
 from .recipes.experts import Experts, Material, fit_experts
 from .recipes.match import fit_match
 from .sources.dataset import Dataset, read_dataset
@@ -85,9 +85,13 @@ class RatedSets:
         words = texts = None
         if reader.backbone.spec.prompt_weight:
             tower = shared_text_tower(reader.backbone.runtime)
-            good, bad = (text_vectors(tower, side) for side in zip(*_WORDS, strict=True))
+            good, bad = (
+                tower.vectors([tower.tokens(text) for text in side]) for side in zip(*_WORDS, strict=True)
+            )
             words = (good - bad).mean(dim=0)
-            texts = text_vectors(tower, [dataset.prompts[image] for image in range(int((source == 0).sum()))])
+            texts = prompt_vectors(
+                tower, [dataset.prompts[image] for image in range(int((source == 0).sum()))]
+            )
         return cls(dataset, reader, material, by_set.nansum(dim=0), words, texts)
 
     @property

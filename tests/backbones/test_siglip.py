@@ -77,7 +77,7 @@ def test_tastes_training_audiences_calibration_diversity_and_the_store(gallery, 
     assert liked.argmax() == 3
 
     rows = [
-        f"{path},{rater},{abs(side - value):.4f}"
+        f"{path},{rater},{abs(side - value) * (2 - side):.4f}"
         for path, value in warmth.items()
         for side, rater in enumerate(("sun", "sea"))
     ]

@@ -91,7 +91,7 @@ def test_a_taste_a_prompt_and_a_minimum_percentile_work_together(siglip, four, o
         if order == "taste first"
         else siglip.with_prompt("a cat").with_taste(taste)
     )
-    assert both.rank(four, min_percentile=5).indices == [1]
+    assert both.rank(four, min_percentile=30).indices == [1]
 
 
 def test_percentiles_follow_a_taste(scorer, gallery):

@@ -56,7 +56,10 @@ def fit_experts(layout: Layout, material: Material, used: Tensor, words: Tensor 
             inputs[rows], targets[rows], prior(layout, emphasis, 1.0), sets[rows], material.fold[rows]
         )
 
-    weight, bias, unseen = ridge(generated, material.rating, "all depths", material.source)
+    # Half-way to their ranks, so that the gaps among sound generations count beside the gulf below them.
+    targets, ranks = material.rating.clone(), material.rating[generated].argsort().argsort().float()
+    targets[generated] = (targets[generated] + (ranks - ranks.mean()) / ranks.std()) / 2
+    weight, bias, unseen = ridge(generated, targets, "all depths", material.source)
     gate, gate_bias, _ = ridge(used, material.source.sign() * 2.0 - 1, "all depths", material.source * 0)
     start = torch.zeros(layout.parts, layout.width + 1)
     if words is not None:
