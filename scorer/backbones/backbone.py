@@ -1,5 +1,6 @@
 """One shared, frozen backbone for each model, device and precision."""
 
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from .devices import choose_dtype, out_of_memory
 from .hub import open_file
 from .settings import plain_torch
 from .spec import BackboneSpec
+from .transformer import check_timm
 from .weights import fingerprint, read_state
 
 _NO_ROOM = "The device is out of memory, even for one image. Free some, or load the scorer on the cpu."
@@ -33,11 +35,21 @@ def resident(network: "Network") -> AbstractContextManager[object]:
 
 @contextmanager
 def offloaded(network: "Network") -> Iterator[None]:
+    """The weights never change, so the host's copy is kept, and nothing is copied back."""
+    places = [
+        (tensors, name, tensor)
+        for module in network.encoder.modules()
+        for tensors in (module._parameters, module._buffers)
+        for name, tensor in tensors.items()
+        if tensor is not None
+    ]
     try:
-        network.encoder.to(network.device)
+        for tensors, name, tensor in places:
+            tensors[name] = tensor.to(network.device)  # type: ignore[assignment]
         yield
     finally:
-        network.encoder.to("cpu")
+        for tensors, name, tensor in places:
+            tensors[name] = tensor  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -53,13 +65,24 @@ class Runtime:
 class Network:
     """A frozen module that threads share, and whose weights a placement moves."""
 
-    encoder: nn.Module
-
     def __init__(self, runtime: Runtime) -> None:
+        self._built: nn.Module | None = None
         self.runtime, self.device, self.precision = runtime, runtime.device, runtime.precision
         self._lock = threading.RLock()
         self._users = 0
         self._placed = ExitStack()
+
+    @property
+    def encoder(self) -> nn.Module:
+        with self._lock:
+            if self._built is None:
+                # Weights made in ComfyUI's inference mode could not be moved outside it.
+                with plain_torch(), torch.inference_mode(False):
+                    self._built = self._build()
+            return self._built
+
+    def _build(self) -> nn.Module:
+        raise NotImplementedError
 
     def is_on_device(self) -> bool:
         """Every tensor, since a move may have stopped half-way."""
@@ -92,13 +115,13 @@ class Backbone(Network):
         super().__init__(runtime)
         self.spec = spec
         dtype = choose_dtype(self.precision, self.device)
-        # Weights made in ComfyUI's inference mode could not be moved outside it.
+        self._dtype = dtype
+        check_timm()
         with plain_torch(), torch.inference_mode(False):
-            path, state = open_file(
+            self.path, self._state = open_file(
                 spec.weights, runtime.folders, lambda path: (path, read_state(path, spec.reads))
             )
-            whole, tails = fingerprint(state), fingerprint(state, tail=1024)
-            self.encoder = spec.build(state, dtype, path)
+        whole, tails = fingerprint(self._state), fingerprint(self._state, tail=1024)
         settings = f"{spec.layout.name} {self.precision} {dtype}"
         # Embeddings are interchangeable exactly when this is equal.
         self.identity = f"{spec.name} {whole} {settings}"
@@ -109,15 +132,27 @@ class Backbone(Network):
         # Views for each forward pass. A CPU is fastest while a layer's output fits its cache,
         # and a GPU stays under 1 GB.
         self.chunk = {"cpu": 4, "cuda": 32 if dtype == torch.float32 else 64}.get(self.device.type, 16)
+        # Importing timm takes seconds, which a run that finds all its images in the store can save.
+        if "timm" in sys.modules:
+            _ = self.encoder
+
+    def _build(self) -> nn.Module:
+        encoder = self.spec.build(self._state, self._dtype, self.path)
+        self._state = {}
+        return encoder
 
     def encode(self, views: list[Tensor]) -> Tensor:
         """Features, on the CPU, of each image's stack of views. Call it inside `placed`."""
 
         def forward(part: list[Tensor]) -> Tensor:
-            # Views that were made on the host go over in one transfer.
-            if not all(view.is_cpu for view in part):
-                part = [view.to(self.device) for view in part]
-            features: Tensor = self.encoder(torch.stack(part).to(self.device))
+            if all(view.is_cpu for view in part):
+                # As bytes, in one transfer. From pinned memory, it does not hold up this thread.
+                pinned = self.device.type == "cuda"
+                batch = torch.empty(len(part), *part[0].shape, dtype=torch.uint8, pin_memory=pinned)
+                batch = torch.stack(part, out=batch).to(self.device, non_blocking=pinned)
+            else:
+                batch = torch.stack([view.to(self.device) for view in part])
+            features: Tensor = self.encoder(batch)
             return features
 
         singles = [view for stack in views for view in stack]

@@ -44,6 +44,15 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        card = torch.cuda.get_device_properties(device)
+        kind = f"{card.name}, {card.total_memory / 2**30:.0f} GB"
+    else:
+        kind = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+    return f"{device} ({kind}); fast is {str(choose_dtype('fast', device)).removeprefix('torch.')}"
+
+
 def out_of_memory(error: RuntimeError) -> bool:
     # MPS and the CPU allocator raise a plain RuntimeError.
     text = str(error).lower()

@@ -60,10 +60,13 @@ def open_file(
     return read(path)
 
 
+def is_at_hand(file: HubFile, folders: tuple[Path, ...]) -> bool:
+    return any((folder / file.local_name).is_file() for folder in folders) or _cached(file) is not None
+
+
 def _cached(file: HubFile) -> Path | None:
     """Looks without the network, so that a start is quick and works offline."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-    from huggingface_hub.errors import LocalEntryNotFoundError
+    from huggingface_hub import try_to_load_from_cache
 
     for revision in dict.fromkeys([file.revision, None]):
         found = try_to_load_from_cache(file.repository, file.name, revision=revision)
@@ -71,6 +74,9 @@ def _cached(file: HubFile) -> Path | None:
             return Path(found)
     if file.revision:
         return None
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
     try:  # where we haven't seen the repository, the file may lie in any of its folders
         snapshot = snapshot_download(file.repository, allow_patterns=f"*/{file.name}", local_files_only=True)
     except LocalEntryNotFoundError:

@@ -53,17 +53,20 @@ class TextEncoder(nn.Module):
 class TextTower(Network):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        weights = SIGLIP2_BASE.weights
-        self._tokenizer = open_file(TOKENIZER, runtime.folders, _read_tokenizer, [weights])
-        with plain_torch(), torch.inference_mode(False):
-            self._path, state = open_file(
-                weights, runtime.folders, lambda path: (path, read_state(path, _in_the_tower)), [TOKENIZER]
-            )
-            self._stamp = version_stamp(self._path)
-            encoder = TextEncoder(SIGLIP2_BASE.layout.width)
-            fill(encoder, timm_names(state), self._path, weights)
-            self.encoder = encoder.to(choose_dtype(self.precision, self.device)).eval().requires_grad_(False)
+        self._tokenizer = open_file(TOKENIZER, runtime.folders, _read_tokenizer, [SIGLIP2_BASE.weights])
+        self._path = Path()
+        self._stamp: object = None
         self._known: OrderedDict[tuple[int, ...], Tensor] = OrderedDict()
+
+    def _build(self) -> nn.Module:
+        weights = SIGLIP2_BASE.weights
+        self._path, state = open_file(
+            weights, self.runtime.folders, lambda path: (path, read_state(path, _in_the_tower)), [TOKENIZER]
+        )
+        self._stamp = version_stamp(self._path)
+        encoder = TextEncoder(SIGLIP2_BASE.layout.width)
+        fill(encoder, timm_names(state), self._path, weights)
+        return encoder.to(choose_dtype(self.precision, self.device)).eval().requires_grad_(False)
 
     def tokens(self, text: str) -> tuple[int, ...]:
         """In lower case, as it was trained."""
@@ -84,6 +87,7 @@ class TextTower(Network):
             return found
 
     def _encode(self, texts: list[tuple[int, ...]]) -> Tensor:
+        encoder = self.encoder
         if version_stamp(self._path) != self._stamp:
             raise ModelError(f"{self._path} has changed since it was loaded. Load the model again.")
         padded = [[*text, _END, *[_PAD] * (ROOM - len(text))] for text in texts]
@@ -91,7 +95,7 @@ class TextTower(Network):
             table = file.get_slice(_TABLE)
             rows = {token: table[token : token + 1].clone() for text in padded for token in set(text)}
         stacked = torch.stack([torch.cat([rows[token] for token in text]) for text in padded])
-        vectors: Tensor = self.encoder(stacked.to(self.device))
+        vectors: Tensor = encoder(stacked.to(self.device))
         return vectors.cpu()
 
 

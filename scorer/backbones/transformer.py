@@ -5,6 +5,7 @@ Weights are read from the modules on every call, because ComfyUI swaps them.
 
 import sys
 from collections.abc import Callable, Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..errors import ModelError
 from .hub import HubFile
 
 OLDEST_TIMM = "1.0.20"
+_GET_TIMM = f'Run: "{sys.executable}" -m pip install -U "timm>={OLDEST_TIMM}", then restart.'
 
 
 class _WithoutWeights(TorchFunctionMode):
@@ -31,17 +33,25 @@ class _WithoutWeights(TorchFunctionMode):
         return func(*args, **{**(kwargs or {}), **device})
 
 
+def check_timm() -> None:
+    """Without importing it, which takes as long as torch does."""
+    try:
+        found = sys.modules["timm"].__version__ if "timm" in sys.modules else metadata.version("timm")
+    except metadata.PackageNotFoundError as error:
+        raise ModelError(f"timm is not installed. {_GET_TIMM}") from error
+    if Version(found) < Version(OLDEST_TIMM):
+        raise ModelError(
+            f"timm {found} is too old: DINOv3 arrived in {OLDEST_TIMM}. "
+            f"Another node pack or package may have pinned it. {_GET_TIMM}"
+        )
+
+
 def import_timm() -> Any:
-    fix = f'Run: "{sys.executable}" -m pip install -U "timm>={OLDEST_TIMM}", then restart.'
+    check_timm()
     try:
         import timm
     except ImportError as error:
-        raise ModelError(f"timm could not be imported ({error}). {fix}") from error
-    if Version(timm.__version__) < Version(OLDEST_TIMM):
-        raise ModelError(
-            f"timm {timm.__version__} is too old: DINOv3 arrived in {OLDEST_TIMM}. "
-            f"Another node pack or package may have pinned it. {fix}"
-        )
+        raise ModelError(f"timm could not be imported ({error}). {_GET_TIMM}") from error
     return timm
 
 

@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Sequence
 
 from ..errors import AestheticError
-from . import calibrate, evaluate, label, panel, pick, ray, score, train
+from . import calibrate, doctor, evaluate, label, panel, pick, ray, score, train
 from .terminal import discard_output, say
 
-COMMANDS = (score, pick, label, train, evaluate, calibrate, panel, ray)
+COMMANDS = (score, pick, label, train, evaluate, calibrate, panel, ray, doctor)
 
 
 def dispatch(arguments: Sequence[str] | None) -> int:

@@ -17,9 +17,8 @@ from ..backbones.settings import plain_torch
 from ..errors import ImageError
 from ..images.colour import transform_of
 from ..images.decode import opened
-from ..images.failures import State, states_of
+from ..images.failures import State, inspected, state_of
 from ..images.inputs import Item, content_key, pixels_of
-from ..images.pixels import to_bytes
 from ..storage.files import version_stamp
 from .cache import Embedding
 from .reader import Reader
@@ -65,21 +64,30 @@ def prepare_on_device(items: list[Item], readers: Sequence[Reader]) -> list[Prep
     """Tensors of one shape and kind on an accelerator, a few at a time if memory is short."""
 
     def together(some: list[Item]) -> list[Prepared]:
-        try:
-            levels, finite = to_bytes(torch.stack([item.pixels() for item in some]), some[0].value_range)
-        except ImageError as error:
-            if len(some) == 1:
-                return [Prepared(some[0], error=str(error))]
-            return [together([item])[0] for item in some]  # to find which of them is at fault
-        states = states_of(levels, finite)
-        found: list[list[Embedding | Unseen]] = [[] for _ in some]
-        for reader in readers:
-            stacks = reader.backbone.spec.views(levels, reader.framing)
-            # Hashing a whole image would bring it back from the accelerator; its views are small.
-            for row, views, on_host, state in zip(found, stacks, stacks.cpu(), states, strict=True):
-                key = content_key(on_host, f"crops {state.name}")
-                row.append(reader.recall(key) or Unseen(key, views, state))
-        return [Prepared(item, row) for item, row in zip(some, found, strict=True)]
+        value_range = some[0].value_range
+        levels, signs = inspected(torch.stack([item.pixels() for item in some]), value_range)
+        stacks = [reader.backbone.spec.views(levels, reader.framing).to(levels.device) for reader in readers]
+        # Hashing a whole image would bring it back; its views are small. All come in one wait.
+        packed = torch.cat([signs.view(torch.uint8), *(stack.flatten(1) for stack in stacks)], dim=1).cpu()
+        marks, *on_host = packed.split([4 * signs.shape[1], *(stack[0].numel() for stack in stacks)], dim=1)
+        prepared = []
+        for row, (item, mark) in enumerate(
+            zip(some, marks.contiguous().view(torch.float32).tolist(), strict=True)
+        ):
+            try:
+                state = state_of(mark, value_range)
+            except ImageError as error:
+                prepared.append(Prepared(item, error=str(error)))
+                continue
+            keys = [content_key(views[row], f"views {state.name}") for views in on_host]
+            found = zip(readers, keys, stacks, strict=True)
+            prepared.append(
+                Prepared(
+                    item,
+                    [reader.recall(key) or Unseen(key, stack[row], state) for reader, key, stack in found],
+                )
+            )
+        return prepared
 
     with plain_torch():
         return [each for part in halving(together, items, len(items)) for each in part]
@@ -124,8 +132,8 @@ def _completed(
 ) -> list[Embedding | Unseen]:
     if all(known):
         return [each for each in known if each]
-    levels, finite = to_bytes(pixels[None], item.value_range)
-    (state,) = states_of(levels, finite)
+    levels, signs = inspected(pixels[None], item.value_range)
+    state = state_of(signs[0].tolist(), item.value_range)
     found: list[Embedding | Unseen] = []
     for reader, key, embedding in zip(readers, keys, known, strict=True):
         if embedding is None and trust_released and (embedding := reader.recall_released(key, state)):

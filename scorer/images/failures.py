@@ -1,16 +1,18 @@
 """Tells failed generations from pictures, by their pixels alone, so that it holds under any head."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import torch
 from torch import Tensor
 
+from .pixels import is_finite, to_bytes
+
 # Levels of 255 that a blank frame may span. A VAE's rounding and JPEG leave two or three;
 # more would begin to catch the faintest gradients.
 _BLANK = 6
 # Noise has the same mean everywhere. This is how many times more the means of an 8 x 8 grid may
-# vary than chance would make them. White noise gives under 2, and the photographs, paintings and
-# generations in the ratings at least 12.
+# vary than chance would make them. White noise gives under 2, and as JPEG under 4.
 _EVEN = 4.0
 _GRID, _CELL = 8, 16  # cells a side, and the most samples along one
 # The correlation of neighbouring pixels. It spares fine, regular patterns and textures.
@@ -33,22 +35,24 @@ class State(IntEnum):
         return ("", "all black", "non-finite pixels", "one colour", "pure noise")[self]
 
 
-def states_of(levels: Tensor, finite: list[bool]) -> list[State]:
-    """Of whole frames, as uint8 (B, 3, H, W)."""
+def inspected(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Tensor, Tensor]:
+    """Whole frames (B, C, H, W) as uint8 RGB, and for each a row of signs, still on the device."""
+    levels, extremes = to_bytes(batch, value_range)
     # Rows first: reducing a channels-last image in one step is many times slower.
     rows = levels.permute(0, 2, 3, 1) if levels.stride(1) == 1 else levels.permute(0, 2, 1, 3)
     across = 1 if levels.stride(1) == 1 else 2
     low, high = rows.amin(1).amin(across), rows.amax(1).amax(across)
     signs = torch.stack([high.amax(1) <= _BLANK, (high - low).amax(1) <= _BLANK, _is_noise(levels)], dim=1)
-    states = []
-    for real, (black, flat, noise) in zip(finite, signs.tolist(), strict=True):
-        if not real:
-            states.append(State.NOT_FINITE)
-        elif flat:
-            states.append(State.BLACK if black else State.FLAT)
-        else:
-            states.append(State.NOISE if noise else State.OK)
-    return states
+    return levels, torch.cat([extremes, signs.float()], dim=1)
+
+
+def state_of(signs: Sequence[float], value_range: tuple[float, float] | None) -> State:
+    least, most, black, flat, noise = signs
+    if not is_finite(least, most, value_range):
+        return State.NOT_FINITE
+    if flat:
+        return State.BLACK if black else State.FLAT
+    return State.NOISE if noise else State.OK
 
 
 def _is_noise(levels: Tensor) -> Tensor:

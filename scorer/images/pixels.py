@@ -27,10 +27,13 @@ def check_framing(framing: str) -> str:
     return framing
 
 
-def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Tensor, list[bool]]:
-    """(B, C, H, W) in any format as uint8 RGB over white, and whether each image is finite."""
+def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Tensor, Tensor]:
+    """(B, C, H, W) in any format as uint8 RGB over white, and each image's least and greatest level.
+
+    Nothing is read back from the device. `is_finite` tells what the extremes mean.
+    """
     if batch.dtype == torch.uint8 and value_range is None and batch.shape[1] != 4:
-        return batch.expand(-1, 3, -1, -1), [True] * len(batch)
+        return batch.expand(-1, 3, -1, -1), torch.zeros(len(batch), 2, device=batch.device)
     low, high = value_range or _natural_range(batch.dtype)
     strips, extremes = [], []
     for strip in batch.split(max(1, _STRIP_PIXELS[batch.is_cpu] // batch.shape[3]), dim=2):
@@ -40,15 +43,20 @@ def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Te
         if values.shape[1] == 4:
             values = (values[:, :3] - 255).mul_(values[:, 3:] / 255).add_(255)
         strips.append(values.round_().to(torch.uint8))
-    finite = []
-    for found in torch.stack(extremes, dim=1).tolist():
-        finite.append(all(map(math.isfinite, found)))
-        if finite[-1] and value_range is None and max(-min(found), max(found) - 255) > 255 * _TOLERANCE:
-            raise ImageError(
-                f"Its values run from {min(found) / 255:.3g} to {max(found) / 255:.3g}, but floats are read "
-                "as 0..1. State the range: ImageArray(array, value_range=(0, 255)) or (-1, 1)."
-            )
-    return (torch.cat(strips, dim=2) if len(strips) > 1 else strips[0]).expand(-1, 3, -1, -1), finite
+    found = torch.stack(extremes, dim=1)
+    levels = torch.cat(strips, dim=2) if len(strips) > 1 else strips[0]
+    return levels.expand(-1, 3, -1, -1), torch.stack([found.amin(1), found.amax(1)], dim=1)
+
+
+def is_finite(least: float, most: float, value_range: tuple[float, float] | None) -> bool:
+    """Refuses finite values that can't have been meant as 0..1."""
+    finite = math.isfinite(least) and math.isfinite(most)
+    if finite and value_range is None and max(-least, most - 255) > 255 * _TOLERANCE:
+        raise ImageError(
+            f"Its values run from {least / 255:.3g} to {most / 255:.3g}, but floats are read "
+            "as 0..1. State the range: ImageArray(array, value_range=(0, 255)) or (-1, 1)."
+        )
+    return finite
 
 
 def as_picture(pixels: Tensor, value_range: tuple[float, float] | None = None) -> Image.Image:

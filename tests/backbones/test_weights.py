@@ -11,9 +11,7 @@ from material import drawings, published_head
 from safetensors.torch import load_file, save_file
 
 from dino_aesthetic import ModelError, Scorer
-from dino_aesthetic.backbones.backbone import Runtime, offloaded
 from dino_aesthetic.backbones.devices import choose_dtype
-from dino_aesthetic.scoring.loading import formula_of, read_head
 
 NAME = "vit_small_patch14_dinov2.lvd142m"
 IMAGES = drawings(2)
@@ -93,25 +91,10 @@ def test_fast_takes_bfloat16_only_on_amd_cards_that_have_it(monkeypatch, card, d
     assert choose_dtype("fast", torch.device("cuda", 0)) == dtype
 
 
-def test_offloading_moves_the_weights_up_and_back_once_a_call(monkeypatch):
-    scorer = Scorer(
-        formula_of(read_head("dinov2-small"), Runtime(torch.device("cpu"), placement=offloaded)), "offloaded"
-    )
-    encoder, events = scorer.backbone.encoder, []
-    monkeypatch.setattr(encoder, "to", lambda place: events.append("back" if place == "cpu" else "up"))
-    encoder.register_forward_pre_hook(lambda *_: events.append("pass"))
-    for _ in range(2):  # the second is all in the cache
-        scorer.score(drawings(8))
-    assert events == ["up", "pass", "pass", "back"]
-    with pytest.raises(ValueError, match="position 4"):
-        scorer.score([*drawings(4, 50), IMAGES[0] * 255])
-    assert events[4:] == ["up", "pass", "back"]
-
-
 def test_a_device_without_autocast_runs(scorer, monkeypatch):
     """As DirectML's, which torch knows as privateuseone."""
     encode, views = scorer.backbone.encode, [torch.zeros(1, 3, 224, 224, dtype=torch.uint8)]
     expected = encode(views)
     monkeypatch.setattr(scorer.backbone, "device", torch.device("privateuseone", 0))
-    monkeypatch.setattr(torch, "stack", lambda part: SimpleNamespace(to=lambda _: part[0][None]))
+    monkeypatch.setattr(torch, "stack", lambda part, out: SimpleNamespace(to=lambda *_, **__: part[0][None]))
     assert torch.equal(encode(views), expected)

@@ -10,7 +10,7 @@ from material import published_head
 from PIL import Image, ImageDraw
 
 from dino_aesthetic import FailedImageWarning, Scorer
-from dino_aesthetic.images.failures import states_of
+from dino_aesthetic.images.failures import inspected, state_of
 from dino_aesthetic.images.inputs import items_of
 
 RANDOM = np.random.default_rng(0)
@@ -76,5 +76,7 @@ def test_spare_pictures_are_real(scorer):
 
 
 def test_of_the_rated_images_only_four_black_frames_fail(human_data):
-    states = [states_of(item.pixels()[None], [True])[0] for item in items_of(human_data)]
+    states = [
+        state_of(inspected(item.pixels()[None], None)[1][0].tolist(), None) for item in items_of(human_data)
+    ]
     assert [state.problem for state in states if state] == ["all black"] * 4

@@ -85,16 +85,16 @@ def test_weights_that_the_host_unloaded_come_back(node, host, scorer):
 
 
 def test_with_novram_the_weights_are_brought_up_for_the_call(node, host, batch):
-    expected = node("Score", images=batch.flip(1))["scores"]
-    backbone = node("Loader")["scorer"].backbone
-    (patcher,) = host.loaded
-    host.unload()
-    host.novram, moves = True, []
-    patcher.model.to = lambda place: (
-        moves.append(str(place)) or patcher.model.load_state_dict(patcher._away, assign=True)
-    )
-    assert node("Score", images=batch.flip(1).clone() + 1e-6)["scores"] == pytest.approx(expected, abs=1e-3)
-    assert moves == [str(backbone.device), "cpu"]
+    host.novram, host.device, seen = True, torch.device("meta"), []
+    scorer = node("Loader")["scorer"]
+
+    def stop(encoder, _):
+        seen.append({weight.device.type for weight in encoder.parameters()})
+        raise InterruptedError
+
+    with scorer.backbone.encoder.register_forward_pre_hook(stop), pytest.raises(InterruptedError):
+        node("Score", images=batch, scorer=scorer)
+    assert seen == [{"meta"}] and all(weight.is_cpu for weight in scorer.backbone.encoder.parameters())
 
 
 def test_dynamic_vram_is_tidied_between_steps_and_not_used_for_our_weights(node, host, monkeypatch):
