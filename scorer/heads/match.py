@@ -36,6 +36,15 @@ class MatchHead(HeadModule):
         """What sets a text apart from prompts at large, since some images lie close to them all."""
         return F.normalize(text - self.usual_text, dim=-1)
 
+    def blend(self, pieces: Tensor) -> Tensor:
+        """The direction of a prompt from the vectors of its pieces.
+
+        Each counts by how unlike the others it is, or a hundred words of praise would drown the subject.
+        """
+        directions = self.direction(pieces)
+        weights = (directions @ directions.T).clamp(min=0).sum(dim=1) ** -2
+        return self.direction(F.normalize(weights @ pieces.to(weights.dtype), dim=0))
+
     def cosines(self, inputs: Tensor) -> Tensor:
         features, direction = inputs.tensor_split([self.layout.size], dim=1)
         return (F.normalize(self.layout.by_part(features)[:, self.layout.pooled], dim=1) * direction).sum(

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..backbones.backbone import shared_backbone
 from ..backbones.settings import plain_torch
@@ -21,6 +19,7 @@ from .terms import PromptTerm, check_weight
 Prompts = str | Sequence[str]
 # As a caption, a prompt agreed a little better with people on folds 0 to 2 of the ratings.
 _CAPTION = "this is a picture of {}."
+_PIECE = 32  # tokens; a subject gets lost in a longer piece, and shorter ones take more passes
 
 
 def with_prompts(formula: Formula, prompts: Prompts, weight: float) -> Formula:
@@ -39,10 +38,11 @@ def with_prompts(formula: Formula, prompts: Prompts, weight: float) -> Formula:
         formula.loaded["prompt"] = head, shared_backbone(head.backbone, runtime), shared_text_tower(runtime)
     head, backbone, tower = formula.loaded["prompt"]
     with plain_torch():
-        directions = head.module.direction(prompt_vectors(tower, list(plain.values()))).float()
-    return formula.with_term(
-        PromptTerm("prompt", backbone, head, weight, dict(zip(plain, directions, strict=True)))
-    )
+        vectors = prompt_vectors(tower, list(plain.values()))
+        directions = {
+            prompt: head.module.blend(pieces).float() for prompt, pieces in zip(plain, vectors, strict=True)
+        }
+    return formula.with_term(PromptTerm("prompt", backbone, head, weight, directions))
 
 
 def for_generations(formula: Formula, prompts: Prompts | None, weight: float | None) -> Formula:
@@ -59,15 +59,16 @@ def for_generations(formula: Formula, prompts: Prompts | None, weight: float | N
     )
 
 
-def prompt_vectors(tower: TextTower, prompts: Sequence[str]) -> Tensor:
-    """A unit vector for each. A long one's is the mean over its pieces, so that every word counts."""
+def prompt_vectors(tower: TextTower, prompts: Sequence[str]) -> tuple[Tensor, ...]:
+    """For each, the vectors of its pieces: one, unless it is too long to read whole."""
 
     def tokens(piece: str) -> tuple[int, ...]:
         return tower.tokens(_CAPTION.format(piece.strip(" ,.")))
 
-    pieces = [pieces_of(prompt, lambda piece: len(tokens(piece)), ROOM) for prompt in prompts]
-    vectors = tower.vectors([tokens(piece) for each in pieces for piece in each])
-    means = []
-    for each, found in zip(pieces, vectors.split([len(each) for each in pieces]), strict=True):
-        means.append(torch.tensor([float(len(tower.tokens(piece))) for piece in each]) @ found)
-    return F.normalize(torch.stack(means), dim=1)
+    def length(piece: str) -> int:
+        return len(tokens(piece))
+
+    pieces = [[prompt] if length(prompt) <= ROOM else pieces_of(prompt, length, _PIECE) for prompt in prompts]
+    return tower.vectors([tokens(piece) for each in pieces for piece in each]).split(
+        [len(each) for each in pieces]
+    )

@@ -1,5 +1,6 @@
 """From a prompt as people write it to plain pieces that the text tower can read whole."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 
@@ -48,10 +49,9 @@ def _unweighted(found: re.Match[str]) -> str:
 
 def pieces_of(text: str, length: Callable[[str], int], room: int) -> list[str]:
     """All of the text, in pieces of about equal `length` up to `room`, cut between clauses if it can be."""
-    total = length(text)
-    if total <= room:
-        return [text]
-    target = total / -(-total // room)
+    # `length` may count a frame round the text, which every piece pays for.
+    frame = length("")
+    target = frame + (length(text) - frame) / max(1, math.ceil((length(text) - frame) / (room - frame)))
     pieces = [""]
     for part in _parts(text, length, room, 0):
         if pieces[-1] and (length(pieces[-1]) >= target or length(pieces[-1] + part) > room):

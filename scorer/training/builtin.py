@@ -89,9 +89,8 @@ class RatedSets:
                 tower.vectors([tower.tokens(text) for text in side]) for side in zip(*_WORDS, strict=True)
             )
             words = (good - bad).mean(dim=0)
-            texts = prompt_vectors(
-                tower, [dataset.prompts[image] for image in range(int((source == 0).sum()))]
-            )
+            prompts = [dataset.prompts[image] for image in range(int((source == 0).sum()))]
+            texts = torch.stack([pieces.mean(dim=0) for pieces in prompt_vectors(tower, prompts)])
         return cls(dataset, reader, material, by_set.nansum(dim=0), words, texts)
 
     @property
