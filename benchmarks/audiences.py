@@ -1,5 +1,7 @@
 """The paper's experiments, on frozen features: every head and regime, and held-out groups."""
 
+from functools import partial
+
 from ratings import MODEL, parser, read_set
 
 from dino_aesthetic.audience.networks import HEADS
@@ -9,6 +11,8 @@ from dino_aesthetic.training.panel import panel
 from dino_aesthetic.training.recipes.audiences import REGIMES
 
 MEASURES = ("SROCC", "PLCC", "per-rater SROCC", "per-rater PLCC")
+
+validate = partial(cross_validate, framing="center")
 
 
 def show(results: list[Evaluation], *names: object) -> float:
@@ -27,10 +31,10 @@ def main() -> None:
     for name, people in (("paintings", None), ("photos", raters)):
         dataset = read_set(data, name)
         print(f"{name}: head, regime, {', '.join(MEASURES)}")
-        show(cross_validate(dataset, MODEL), "multi-depth", "")
+        show(validate(dataset, MODEL), "multi-depth", "")
         for head in HEADS:
             for regime in REGIMES:
-                show(cross_validate(dataset, MODEL, head, regime=regime, raters=people), head, regime)
+                show(validate(dataset, MODEL, head, regime=regime, raters=people), head, regime)
 
     print(
         "photos, nima-trait on people, one group held out: group, raters, distance, by chance, and the same"
@@ -39,7 +43,7 @@ def main() -> None:
     groups = [group for group in groups if group.raters >= 20]
     found = [
         show(
-            cross_validate(dataset, MODEL, "nima-trait", raters=raters, hold_out=(group.trait, group.value)),
+            validate(dataset, MODEL, "nima-trait", raters=raters, hold_out=(group.trait, group.value)),
             f"{group.trait}: {group.value}",
             group.raters,
             f"{group.distance:.3f}",

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import timm
+import tokenizers
 import torch
+import transformers
 from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from dino_aesthetic.backbones.siglip import SIGLIP2_BASE
+from dino_aesthetic.backbones.siglip_text import TOKENIZER
 from dino_aesthetic.heads.head import Head
 from dino_aesthetic.heads.headfile import write_head
 from dino_aesthetic.heads.models import MODELS
@@ -29,6 +33,11 @@ def write_random_weights(folder: Path) -> None:
     """Files in the real formats, so that our own loader runs."""
     for spec in (DEFAULT, MODELS["dinov2-small"].backbone):
         save_file(timm.create_model(spec.name, num_classes=0).state_dict(), folder / spec.weights.local_name)
+    config = transformers.SiglipConfig(text_config={"vocab_size": 8})  # only a prompt's rows are ever read
+    save_file(transformers.SiglipModel(config).state_dict(), folder / SIGLIP2_BASE.weights.local_name)
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 2, "fox": 3, "hen": 4}, "?"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / TOKENIZER.local_name))
     write_head(Head(DEFAULT, PublishedHead(DEFAULT.layout)), folder / HEAD_FILE)
 
 

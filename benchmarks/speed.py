@@ -1,6 +1,7 @@
 """Times dino-aesthetic beside its peers, in one run, on random weights and with no downloads.
 
 It uses a GPU if there is one. The feature cache is off, except where a row says that it is on.
+siglip2-base always has a prompt.
 """
 
 import argparse
@@ -26,7 +27,9 @@ from torch.nn import functional as F
 
 from dino_aesthetic import Scorer, best_of_n, rerank
 from dino_aesthetic.backbones.devices import choose_device, choose_dtype
-from dino_aesthetic.backbones.hub import WEIGHTS_VARIABLE
+from dino_aesthetic.backbones.hub import WEIGHTS_VARIABLE, is_at_hand
+from dino_aesthetic.backbones.siglip import SIGLIP2_BASE
+from dino_aesthetic.backbones.siglip_text import TOKENIZER
 from dino_aesthetic.backbones.transformer import linear
 from dino_aesthetic.display.plots import figure
 from dino_aesthetic.embedding.cache import cache_of
@@ -79,7 +82,7 @@ class Benchmark:
         scorer = Scorer.load(model, self.device, precision)
         cache_of(scorer.backbone).limit = cache << 27
         cache_of(scorer.backbone).clear()
-        return scorer
+        return scorer.with_prompt("a fox") if scorer.backbone.spec.prompt_weight else scorer
 
     def each(self, name: str, work: Callable[[], object], count: int, **against: float) -> float:
         """Prints and returns milliseconds an image."""
@@ -108,7 +111,7 @@ class Benchmark:
                     "recipe": bars["reference recipe"],
                     "timm_alike": bars[f"batched timm, {kind}"],
                     "LAION_alike": bars[f"LAION tower, {kind}"],
-                    "LAION_at_best": min(taken for name, taken in bars.items() if "LAION" in name),
+                    "PickScore_alike": bars[f"PickScore tower, {kind}"],
                 }
                 bars[label] = self.each(
                     label, partial(self.scorer(model, precision).score, images), len(images), **against
@@ -118,7 +121,10 @@ class Benchmark:
     def floor(self, model: str, dtype: torch.dtype) -> float:
         """Our operations for one image, over the best matrix rate that this machine shows."""
         spec = MODELS[model].backbone
-        width, tokens = spec.layout.width, 261 if model == "dinov3-base" else 257
+        width, tokens = (
+            spec.layout.width,
+            {"dinov3-base": 261, "dinov2-small": 257, "siglip2-base": 196}[model],
+        )
         operations = 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) + 2 * 3 * spec.size**2 * width
         rows = 2048 if self.cpu else 16384
         x, weight = (torch.randn(size, 3072, device=self.device).to(dtype) for size in (rows, 768))
@@ -177,12 +183,21 @@ class Benchmark:
 
     def interfaces(self) -> None:
         images = self.images[:8] if self.cpu else self.images
-        count, scorer = len(images), self.scorer()
+        count = len(images)
         recipe = self.each("recipe, from host memory", partial(self.recipe, images), count)
-        self.each("Python", partial(scorer.score, images), count, recipe=recipe)
         FakeHost(self.folder / "host", self.device).install()
+        for model in ("dinov3-base", "siglip2-base"):
+            print(model)
+            self.through_each(model, images, recipe)
+        self.again(images)
+
+    def through_each(self, model: str, images: Tensor, recipe: float) -> None:
+        count, scorer = len(images), self.scorer(model)
+        self.each("Python", partial(scorer.score, images), count, recipe=recipe)
         nodes = load_pack().NODE_CLASS_MAPPINGS
-        loaded = nodes["DinoAestheticLoader"]().run("dinov3-base")[0]
+        loaded = nodes["DinoAestheticLoader"]().run(model)[0]
+        if scorer.formula.others:
+            loaded = nodes["DinoAestheticFollowPrompt"]().run("a fox", 1.0, loaded)[0]
         import_module(f"{load_pack().__name__}.scorer.embedding.cache").cache_of(loaded.backbone).limit = 0
         node = partial(nodes["DinoAestheticBestOfN"]().run, [images], [1], [loaded])
         self.each("Best of N node, with its sheet", node, count, recipe=recipe)
@@ -194,6 +209,9 @@ class Benchmark:
 
         search = partial(best_of_n, pipe, n=count, scorer=scorer, progress=False)
         self.each("best_of_n, beyond the generation", search, count, recipe=recipe)
+
+    def again(self, images: Tensor) -> None:
+        count = len(images)
         for model in MODELS:
             first = seconds(partial(self.scorer(model).score, images)) * 1000 / count
             cached = self.scorer(model, cache=True)
@@ -213,6 +231,18 @@ class Benchmark:
                 count,
                 first_time=first,
             )
+            liked = cached.with_taste(cached.learn_taste(liked=images[:4], disliked=images[4:8]))
+            self.each(
+                f"{model}, cache on: with a taste", partial(liked.score, images), count, first_time=first
+            )
+            if cached.formula.others:
+                another = cached.with_prompt("a hen")
+                self.each(
+                    f"{model}, cache on: another prompt",
+                    partial(another.score, images),
+                    count,
+                    first_time=first,
+                )
 
     def folders(self) -> None:
         count = 12 if self.cpu else 128
@@ -244,15 +274,21 @@ class Benchmark:
         }
         start = min(process(*command, "--no-store", runs[1])[0] for _ in range(2))
         print(f"command, dinov2-small: {start:.1f} s to start and score one file")
+        torch_alone = min(process("-c", "import torch")[0] for _ in range(5))
+        for option in ("--help", "--version"):
+            taken = min(process("-m", "dino_aesthetic", option)[0] for _ in range(5))
+            print(
+                f"{option}: {taken:.2f} s, {taken / torch_alone:.2f}x the {torch_alone:.2f} s of importing torch"
+            )
         for count in (200, 2000):
             os.environ[STORE_VARIABLE] = str(self.folder / f"{count}.sqlite")
-            for run in ("first run", "second run"):
-                taken, peak, _ = process(*command, runs[count])
-                print(
-                    f"command, {count} files, {run}: {taken:.1f} s, "
-                    f"{(taken - start) * 1000 / count:.1f} ms an image after the start, peak {peak:.0f} MB",
-                    flush=True,
-                )
+            taken, peak, _ = process(*command, runs[count])
+            again = min(process(*command, runs[count])[0] for _ in range(3))
+            print(
+                f"command, {count} files: {(taken - start) * 1000 / count:.1f} ms an image, peak {peak:.0f} MB; "
+                f"again, {again:.2f} s, {again / torch_alone:.2f}x importing torch",
+                flush=True,
+            )
 
     def starts(self) -> None:
         def load() -> None:
@@ -292,10 +328,22 @@ class Benchmark:
             f"{np.median([float(process('-c', setup + pack)[2]) for _ in range(5)]) * 1000:.0f} ms"
         )
 
+    def memory(self) -> None:
+        if not all(is_at_hand(file, ()) for file in (SIGLIP2_BASE.weights, TOKENIZER)):
+            print("This part needs the real siglip2-base, whose tokenizer counts too.")
+            return
+        code = (
+            f"import os; del os.environ[{WEIGHTS_VARIABLE!r}]; from dino_aesthetic import Scorer; "
+            f"Scorer.load('siglip2-base', '{self.device}').with_prompt('a fox').score({str(ROOT / 'examples')!r})"
+        )
+        print(
+            f"peak with a prompt, beyond torch: {process('-c', code)[1] - process('-c', 'import torch')[1]:.0f} MB"
+        )
+
     def plot(self, path: Path) -> None:
         names = sorted(self.bars, key=self.bars.__getitem__, reverse=True)
         with figure(path, 1, (8, 4.6)) as (axis,):
-            colours = ["#4c8bd9" if name.startswith("dino") else "#aaaaaa" for name in names]
+            colours = ["#4c8bd9" if name.partition(",")[0] in MODELS else "#aaaaaa" for name in names]
             axis.bar_label(
                 axis.barh(names, [self.bars[name] for name in names], color=colours), fmt="%.4g", padding=3
             )
@@ -307,7 +355,7 @@ def _stream(score: Callable[[Any], Tensor], images: Tensor, count: int) -> Tenso
 
 
 def main() -> None:
-    parts = ("peers", "sizes", "interfaces", "folders", "starts")
+    parts = ("peers", "sizes", "interfaces", "folders", "starts", "memory")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--device")
