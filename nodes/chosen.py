@@ -49,7 +49,9 @@ def family() -> list[str]:
 
 def _beside(name: str, backbone: BackboneSpec) -> str:
     suffix = f" ({backbone.model})"
-    stem = name.rpartition("/")[2][: names.LONGEST_NAME - len(suffix)]
+    stem = name.rpartition("/")[2]
+    while stem and not names.is_taste_name(stem + suffix):  # too long
+        stem = stem[:-1]
     return stem + suffix
 
 

@@ -14,7 +14,7 @@ from ..scorer.taste.inbox import Inbox
 from . import host
 
 TASTES = "tastes"
-LONGEST_NAME = 80
+_LONGEST_NAME = 80
 _LONGEST_BYTES = 200  # file systems allow 255, and the lock's name is longer than the taste's
 _PLAIN = re.compile(r'(?!\.)[^<>:"/\\|?*]+')
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # Windows reserves these
@@ -60,7 +60,7 @@ def tastes_folder() -> Path:
 
 def is_taste_name(name: str) -> bool:
     """Whether a taste has it, or any system would take it for one plain file's."""
-    fits = len(name) <= LONGEST_NAME and name.isprintable() and len(name.encode()) <= _LONGEST_BYTES
+    fits = len(name) <= _LONGEST_NAME and name.isprintable() and len(name.encode()) <= _LONGEST_BYTES
     return bool(fits and _PLAIN.fullmatch(name) and not _DEVICES.fullmatch(name)) or name in taste_files()
 
 
@@ -68,7 +68,7 @@ def taste_name(text: str) -> str:
     name = text.strip().removesuffix(".safetensors")
     if not is_taste_name(name):
         raise InputError(
-            f"{name!r} can't name a taste. Use up to {LONGEST_NAME} characters, with no dot at the start, "
+            f"{name!r} can't name a taste. Use up to {_LONGEST_NAME} characters, with no dot at the start, "
             'and none of < > : " / \\ | ? *'
         )
     return name

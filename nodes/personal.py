@@ -28,8 +28,8 @@ class Judge:
     @classmethod
     def using(cls, scorer: Scorer, name: str, wired: bool) -> "Judge":
         count = len(scorer.taste or ())
-        words = f"Ranked with {count} pick{'s' * (count != 1)} from “{name}”." if count else ""
-        return cls(scorer, name if wired else None, words or "Your first click will shape the next batch.")
+        words = f"with {count} pick{'s' * (count != 1)} from “{name}”" if count else "by the model alone"
+        return cls(scorer, name if wired else None, f"Ranked {words}.")
 
 
 class Personal:

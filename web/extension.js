@@ -7,8 +7,9 @@ import { WITH_GALLERY, batchAt, galleryNodes, rootGraph } from "./graph.js";
 import { Sidebar } from "./sidebar.js";
 import { announce, change, follow, store } from "./store.js";
 
-// In pixels: the least height of a gallery, and a new node's width and extra height, which suit four images.
-const LEAST = 260, WIDTH = 440, MORE = 280;
+// In pixels: the least height of a gallery, and a new node's extra height and width. Those suit four
+// images or, on a sampler, eight.
+const LEAST = 260, MORE = 280, WIDTH = 440, SAMPLER_WIDTH = 740;
 const galleries = new WeakMap();
 const sidebar = new Sidebar();
 
@@ -23,7 +24,7 @@ function addGallery(node) {
     getMinHeight: () => LEAST,
   });
   widget.serialize = false; // and this, out of the workflow
-  node.setSize([WIDTH, node.computeSize()[1] + MORE]);
+  node.setSize([node.comfyClass.endsWith("Sampler") ? SAMPLER_WIDTH : WIDTH, node.computeSize()[1] + MORE]);
 }
 
 function showAll() {

@@ -196,7 +196,7 @@ def test_the_sidebar(server, page):
     name = "Anna's &amp; Bo's"
     load(page, template("Best of N"))
     page.evaluate("app.graph.getNodeById(7).title = '<i>Mine</i>'")
-    page.locator(".dino-aesthetic-tab-button").click()
+    page.get_by_role("button", name="Your taste, and recent batches").click()
     sidebar = page.locator(".dino-sidebar")
     for text in ("../out", name):
         sidebar.locator("input").fill(text)
