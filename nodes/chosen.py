@@ -12,6 +12,8 @@ from ..scorer.taste.inbox import Inbox
 from . import names
 
 DEFAULT = "my taste"
+# In its place where a file has that name already. A taste that nobody chose must not change any ranking.
+_FRESH = "my clicks"
 _REMEMBERED = 50  # names, so that a new taste stays listed before its first click gives it a file
 _FILE = FileKind("list of chosen tastes", lambda _: True)
 
@@ -25,6 +27,12 @@ def choose(name: str) -> None:
     history = list(dict.fromkeys([name, *_history()]))[:_REMEMBERED]
     with replacing(_path(), _FILE) as file:
         file.write(json.dumps({"format": 1, "chosen": history}).encode())
+
+
+def pin() -> None:
+    """Before the first click makes a file, which would otherwise move the default on."""
+    if not _path().exists():
+        choose(chosen_name())
 
 
 def choices() -> list[str]:
@@ -57,11 +65,10 @@ def _beside(name: str, backbone: BackboneSpec) -> str:
 
 def _history() -> list[str]:
     """The latest first."""
-    try:
-        history = json.loads(_path().read_bytes())["chosen"]
-        return [name for name in history if names.is_taste_name(name)] or [DEFAULT]
-    except (OSError, ValueError, LookupError, TypeError):
-        return [DEFAULT]
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if history := list(filter(names.is_taste_name, json.loads(_path().read_bytes())["chosen"])):
+            return history
+    return [_FRESH if DEFAULT in names.taste_files() else DEFAULT]
 
 
 def _path() -> Path:

@@ -72,6 +72,7 @@ def settle_later(taste: str) -> Future[None]:
 
 def _add(taste: str, mark: Mark) -> None:
     with _adding:
+        chosen.pin()
         Inbox(names.taste_path(taste)).add(mark)
     settle_later(taste)
 

@@ -7,24 +7,27 @@ import { WITH_GALLERY, batchAt, galleryNodes, rootGraph } from "./graph.js";
 import { Sidebar } from "./sidebar.js";
 import { announce, change, follow, store } from "./store.js";
 
-// In pixels: the least height of a gallery, and a new node's extra height and width. Those suit four
-// images or, on a sampler, eight.
-const LEAST = 260, MORE = 280, WIDTH = 440, SAMPLER_WIDTH = 740;
+// In pixels: a gallery's least height, and a new node's width and further height, for four images.
+const BATCH = { least: 260, width: 440, more: 280 };
+// For eight. The host's live preview takes any height beyond the least.
+const SAMPLER = { least: 420, width: 740, more: 100 };
 const galleries = new WeakMap();
 const sidebar = new Sidebar();
 
 function addGallery(node) {
+  const size = node.comfyClass.endsWith("Sampler") ? SAMPLER : BATCH;
   const gallery = new Gallery(true);
   galleries.set(node, gallery);
   const holder = element("div", { className: "dino-holder", tabIndex: -1 }, gallery.element);
+  holder.style.minHeight = `${size.least - 20}px`; // for Nodes 2.0; the rest is the widget's margin
   holder.dataset.captureWheel = "true"; // once it has the focus, the wheel scrolls it and not the canvas
   const widget = node.addDOMWidget("gallery", "dino-gallery", holder, {
     serialize: false, // keeps it out of the prompt
     hideInPanel: true,
-    getMinHeight: () => LEAST,
+    getMinHeight: () => size.least,
   });
   widget.serialize = false; // and this, out of the workflow
-  node.setSize([node.comfyClass.endsWith("Sampler") ? SAMPLER_WIDTH : WIDTH, node.computeSize()[1] + MORE]);
+  node.setSize([size.width, node.computeSize()[1] + size.more]);
 }
 
 function showAll() {

@@ -124,17 +124,17 @@ export class Gallery {
     if (!tiles || !width) return;
     const shape = tiles[0].size[1] / tiles[0].size[0];
     const most = Math.max(1, Math.min(tiles.length, Math.floor((width + GAP) / (NARROWEST + GAP))));
-    let best = null;
+    const whole = (columns) => shape * ((width + GAP) / columns - GAP);
+    let best = { picture: 0 };
     for (let columns = most; columns >= 1; columns--) {
       this.#grid.style.setProperty("--columns", columns);
       const caption = Math.max(...[...this.#grid.querySelectorAll("figcaption")].map((each) => each.offsetHeight));
       const rows = Math.ceil(tiles.length / columns);
-      const whole = (shape * (width + GAP)) / columns - shape * GAP;
       const room = (height + GAP) / rows - GAP - caption - 5; // and the tile's borders
-      const picture = Math.min(whole, room);
-      if (best && picture <= best.picture) break;
-      best = { columns, picture: room < LOWEST ? Math.min(whole, 1.5 * LOWEST) : picture };
+      const picture = Math.min(whole(columns), room);
+      if (room >= LOWEST && picture > best.picture) best = { columns, picture };
     }
+    if (!best.picture) best = { columns: most, picture: Math.min(whole(most), 1.5 * LOWEST) };
     this.#grid.style.setProperty("--columns", best.columns);
     this.#grid.style.setProperty("--picture", `${Math.floor(best.picture)}px`);
   }

@@ -2,7 +2,7 @@
 import { api } from "../../scripts/api.js";
 import { button, clockTime, counted, element } from "./dom.js";
 import { Gallery } from "./gallery.js";
-import { galleryNodes, tasteUse } from "./graph.js";
+import { batchAt, galleryNodes, tasteUse } from "./graph.js";
 import { change, store } from "./store.js";
 
 const LATEST = 4; // picks listed for undo
@@ -41,7 +41,9 @@ export class Sidebar {
     this.#draw(this.#choice, choices, () => choices.map((name) => new Option(name, name)));
     this.#choice.value = chosen;
     // The chosen taste, then its counterparts on other models, and any that a node has wired in.
-    const shown = Object.entries(tastes).filter(([name, taste]) => name === chosen || taste.picks || taste.problem);
+    const here = [...galleryNodes().values()].map((ids) => batchAt(ids)?.taste);
+    const belongs = (name) => name.startsWith(`${chosen} (`) || here.includes(name);
+    const shown = Object.entries(tastes).filter(([name, taste]) => name === chosen || (belongs(name) && taste.picks));
     this.#draw(this.#tastes, [chosen, shown], () => shown.map(([name, taste]) => this.#taste(name, taste)));
     const nodes = [...galleryNodes()].map(([node, ids]) => ({ title: `${node.title} (#${ids[0]})`, ...tasteUse(node, ids) }));
     this.#draw(this.#nodes, nodes, () =>

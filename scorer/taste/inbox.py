@@ -151,4 +151,5 @@ def _with_marks(stored: Taste | None, marks: list[Mark]) -> Taste:
     for mark in marks:
         taste.check_backbone(mark.backbone)
         picks = mark.onto(picks)
-    return replace(taste, members=((1.0, picks),), report=replace(taste.report, picks=len(picks)))
+    report = replace(taste.report, picks=len(picks), trials=min(taste.report.trials, len(picks)))
+    return replace(taste, members=((1.0, picks),), report=report)

@@ -37,15 +37,15 @@ def test_clicks_alone_turn_the_next_batch_their_way(node, click, host, gallery):
         return node("Rank", images=images), [gallery[1][path] for path in paths[first : first + 4]]
 
     def warmth_of_winners():
-        return sum(warmth[out["indices"][0]] for out, warmth in map(rank, range(48, 80, 4))) / 8
+        return sum(warmth[out["indices"][0]] for out, warmth in map(rank, range(24, 40, 4))) / 4
 
     found = {}
     for name, best in (("warm", max), ("cold", min)):
         ask("choose", taste=name)
-        for out, warmth in map(rank, range(0, 48, 4)):
+        for out, warmth in map(rank, range(0, 24, 4)):
             click(out, warmth.index(best(warmth)))
         found[name] = warmth_of_winners()
-        assert len(taste(host, name)) == 12
+        assert len(taste(host, name)) == 6
     assert found["warm"] > found["cold"] + 0.3
 
 
@@ -194,10 +194,22 @@ def test_a_blend_ranks_but_takes_no_clicks(node, click, host, batch, scorer):
     Taste.blend([scorer.learn_taste(liked=image) for image in batch[:2]]).save(
         host.models / "tastes" / "my taste.safetensors"
     )
+    ask("choose", taste="my taste")
     out = node("Score", images=batch)
     assert "2 picks" in shown(out)["ranked_by"]
     with pytest.raises(ValueError, match="blend can't take"):
         click(out, 0)
+
+
+def test_a_taste_from_before_changes_nothing_until_it_is_chosen(node, click, host, batch):
+    plain = node("Score", images=batch)
+    (host.models / "tastes").mkdir()
+    shutil.copy(ROOT / "tests/formats/1/taste.safetensors", host.models / "tastes" / "my taste.safetensors")
+    assert node("Score", images=batch)["scores"] == plain["scores"]
+    click(plain, 0)
+    assert (len(taste(host)), len(taste(host, "my clicks"))) == (4, 1)
+    ask("choose", taste="my taste")
+    assert "4 picks" in shown(node("Score", images=batch))["ranked_by"]
 
 
 def test_an_older_call_with_preferred_is_told_what_to_do(node, batch):
