@@ -277,16 +277,14 @@ class Benchmark:
         torch_alone = min(process("-c", "import torch")[0] for _ in range(5))
         for option in ("--help", "--version"):
             taken = min(process("-m", "dino_aesthetic", option)[0] for _ in range(5))
-            print(
-                f"{option}: {taken:.2f} s, {taken / torch_alone:.2f}x the {torch_alone:.2f} s of importing torch"
-            )
+            print(f"{option}: {taken / torch_alone:.2f}x the {torch_alone:.2f} s of importing torch")
         for count in (200, 2000):
             os.environ[STORE_VARIABLE] = str(self.folder / f"{count}.sqlite")
             taken, peak, _ = process(*command, runs[count])
             again = min(process(*command, runs[count])[0] for _ in range(3))
             print(
-                f"command, {count} files: {(taken - start) * 1000 / count:.1f} ms an image, peak {peak:.0f} MB; "
-                f"again, {again:.2f} s, {again / torch_alone:.2f}x importing torch",
+                f"command, {count} files: {(taken - start) * 1000 / count:.1f} ms an image, "
+                f"peak {peak:.0f} MB; again, {again:.2f} s, {again / torch_alone:.2f}x importing torch",
                 flush=True,
             )
 
@@ -334,11 +332,11 @@ class Benchmark:
             return
         code = (
             f"import os; del os.environ[{WEIGHTS_VARIABLE!r}]; from dino_aesthetic import Scorer; "
-            f"Scorer.load('siglip2-base', '{self.device}').with_prompt('a fox').score({str(ROOT / 'examples')!r})"
+            f"Scorer.load('siglip2-base', '{self.device}').with_prompt('a fox')"
+            f".score({str(ROOT / 'examples')!r})"
         )
-        print(
-            f"peak with a prompt, beyond torch: {process('-c', code)[1] - process('-c', 'import torch')[1]:.0f} MB"
-        )
+        beyond = process("-c", code)[1] - process("-c", "import torch")[1]
+        print(f"peak with a prompt, beyond torch: {beyond:.0f} MB")
 
     def plot(self, path: Path) -> None:
         names = sorted(self.bars, key=self.bars.__getitem__, reverse=True)

@@ -10,7 +10,7 @@ from .experts import Experts
 # Each is a slope, what is added to it below a knee, the knee, and how abruptly. All in deviations,
 # and chosen on folds 0 to 2. The cosine counts most where it is poor: that rejects a picture of
 # something else, and leaves the order of fair matches to their quality.
-_COSINE = (0.4, 0.8, -1.0, 2.0)
+_COSINE = (0.4, 1.4, -1.0, 2.0)
 # Soundness counts mainly against garbled images. More agrees better with the ratings here, in
 # which quality and match go together, and would mislead where they don't.
 _SOUNDNESS = (0.15, 0.5, 0.0, 3.0)
