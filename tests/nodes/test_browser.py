@@ -95,6 +95,10 @@ def saved(page):
     return page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize()))")
 
 
+def widget_values(page):
+    return {node["id"]: node.get("widgets_values") for node in saved(page)["nodes"]}
+
+
 def test_a_click_teaches(server, page, scorer):
     load(page, template("Best of N"))
     gallery = run(page)
@@ -103,7 +107,7 @@ def test_a_click_teaches(server, page, scorer):
     expect(gallery.locator(".dino-note")).to_have_text("Kept 1 of 4.")
     expect(figures.last.locator(".dino-seed")).to_have_text("seed 1")
     idle(server)
-    before, runs = [node.get("widgets_values") for node in saved(page)["nodes"]], len(server.ask("/history"))
+    before, runs = widget_values(page), len(server.ask("/history"))
     figures.last.locator(".dino-like").dblclick()
     picks = stored(server, "test_a_click_teaches", 1).picks
     # The favourite is the image that was last on show, and its rivals are the other three.
@@ -115,7 +119,7 @@ def test_a_click_teaches(server, page, scorer):
     scores = scorer.head.scores(picks.features)
     assert sorted(scores.tolist(), reverse=True) == pytest.approx(shown, abs=0.011)
     assert scores.argmin() == favourite and len(click.rivals) == 3
-    assert [node.get("widgets_values") for node in saved(page)["nodes"]] == before
+    assert widget_values(page) == before
     assert len(server.ask("/history")) == runs and click.batch not in json.dumps(saved(page))
 
     page.wait_for_timeout(1500)  # the host saves the open workflow after a pause
