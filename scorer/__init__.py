@@ -27,6 +27,7 @@ __all__ = [
     "Taste",
     "UnreadImageWarning",
     "best_of_n",
+    "compare",
     "rank_clips",
     "rerank",
 ]
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from .integrations.diffusers.helpers import best_of_n, rerank
     from .scorer import Scorer
     from .selection.ranking import Ranking
+    from .sorting.comparing import compare
     from .taste.taste import Taste
 else:
     # torch takes seconds to import, and the command must be able to catch Ctrl-C meanwhile.
@@ -47,6 +49,7 @@ else:
         "Scorer": ".scorer",
         "Taste": ".taste.taste",
         "best_of_n": ".integrations.diffusers.helpers",
+        "compare": ".sorting.comparing",
         "rank_clips": ".integrations.clips",
         "rerank": ".integrations.diffusers.helpers",
     }

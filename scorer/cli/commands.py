@@ -1,29 +1,26 @@
 """Reads the command line, and runs one of the commands."""
 
 import argparse
+import ast
 import io
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
+from importlib.resources import files
 
 from ..errors import AestheticError
-from . import calibrate, evaluate, label, panel, pick, ray, score, train
 from .terminal import discard_output, say
 
-COMMANDS = (score, pick, label, train, evaluate, calibrate, panel, ray)
+# Each is a module with `configure` and `run`, whose docstring is its help.
+COMMANDS = ("score", "pick", "compare", "label", "train", "evaluate", "calibrate", "panel", "ray")
 
 
 def dispatch(arguments: Sequence[str] | None) -> int:
     """Returns 0, or 1 if some files could not be read, or 2 on an error."""
-    parser = argparse.ArgumentParser("dino-aesthetic", description="Picks the best of your images.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in COMMANDS:
-        command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
-        )
-        module.configure(command)
-        command.set_defaults(run=module.run)
-    options = parser.parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = _parser(arguments[0] if arguments else None).parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would otherwise write a redirected file in a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -39,3 +36,26 @@ def dispatch(arguments: Sequence[str] | None) -> int:
     except (AestheticError, OSError) as error:
         say(f"error: {error}")
         return 2
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Only the chosen command is imported, since that loads torch, which takes seconds."""
+    parser = argparse.ArgumentParser("dino-aesthetic", description="Picks the best of your images.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        source = files(__package__).joinpath(f"{name}.py").read_text(encoding="utf-8")
+        purpose = ast.get_docstring(ast.parse(source))
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if name == chosen:
+            module = import_module(f".{name}", __package__)
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _version() -> str:
+    try:
+        return version("dino-aesthetic")
+    except PackageNotFoundError:
+        return "(not installed)"

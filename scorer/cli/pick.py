@@ -1,22 +1,20 @@
-"""Copy the best images to another folder. Nothing is ever overwritten or deleted."""
+"""Copy the best images to another folder, with their captions. Originals are never changed."""
 
-import filecmp
-import math
-import shutil
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
-from itertools import count
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import InputError
-from ..scoring.judging import checked
-from ..selection.policy import Selection
-from ..selection.ranking import Ranking
-from ..storage.files import COPY, replacing
-from .options import add_device, add_scorer, load_scorer
-from .scanning import Scan
-from .score import print_ranking
-from .terminal import say
+from ..display.gallery import check_gallery
+from ..sorting.choosing import Outcome, Reason, Rules
+from ..sorting.groups import GROUPINGS
+from ..sorting.picking import Picker
+from ..sorting.showing import save_picks_gallery
+from ..sorting.survey import term_names
+from .options import add_device, add_scorer
+from .results import Line, print_ranking
+from .scanning import add_prompt, load_prompted
+from .terminal import Problems, print_table, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,54 +22,89 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--to", type=Path, required=True, metavar="FOLDER", help="where the copies go")
     how_many = parser.add_mutually_exclusive_group()
     how_many.add_argument("--keep", type=int, help="how many of the best to copy")
-    how_many.add_argument("--share", type=_share, help="what share to copy, as 0.1 or 10%%")
+    how_many.add_argument("--share", type=share, help="what share to copy, as 0.1 or 10%%")
+    parser.add_argument("--per", choices=GROUPINGS, help="apply --keep or --share within each of these")
     parser.add_argument("--min-score", type=float, help="copy only images that score this or more")
     parser.add_argument("--min-percentile", type=float, help="copy only images at this percentile or above")
+    parser.add_argument(
+        "--min-size", type=int, metavar="PIXELS", help="copy only images whose shorter side is this or more"
+    )
     parser.add_argument("--diversity", type=float, default=0.0, help="0 to 1: trade score against likeness")
+    parser.add_argument("--rejects", type=Path, metavar="FOLDER", help="copy the others here, by reason")
+    parser.add_argument("--stars", action="store_true", help="write a rating and the score into the copies")
+    parser.add_argument(
+        "--flat", action="store_true", help="put the copies in one folder, without subfolders"
+    )
+    parser.add_argument(
+        "--add", action="store_true", help="leave earlier picks in place, even if they now lose"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="show the plan, and copy nothing")
+    parser.add_argument("--gallery", type=Path, metavar="FILE", help="also write an .html page of the result")
+    add_prompt(parser)
     add_scorer(parser)
     add_device(parser)
 
 
-def _share(text: str) -> float:
+def share(text: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
 def run(options: Namespace) -> int:
-    if all(getattr(options, name) is None for name in ("keep", "share", "min_score", "min_percentile")):
-        raise InputError("Say what to copy, with --keep, --share, --min-score or --min-percentile.")
-    if options.share is not None and not 0 < options.share <= 1:
-        raise InputError(f"--share runs from 0 to 1, not {options.share:g}. For a percentage, write 10%.")
-    if options.to.is_file() or any(
-        path.resolve().is_relative_to(options.to.resolve()) for path in options.paths
-    ):
-        raise InputError(f"{options.to} is a file, or holds the images to pick from. Give --to a new folder.")
-    scan = Scan(options.paths, leave_out=options.to)
-    scorer = load_scorer(options)
-    checked(_selection(options, scan.total), scorer.formula).check_size(scan.total)
-    results = list(scan.verdicts(scorer, options.diversity > 0))
-    selection = _selection(options, len(results))
-    ranking = Ranking.of([path for path, _ in results], [verdict for _, verdict in results], selection)
-    kept = ranking.split(selection)[0]
-    copies = [replace(entry, image=_copy(entry.image, options.to)) for entry in kept.entries]
-    if copies:
-        print_ranking(replace(kept, entries=tuple(copies)))
-    say(f"Picked {len(copies)} of {len(results)} images.")
-    return scan.problems.status()
+    rules = Rules(
+        keep=options.keep,
+        share=options.share,
+        per=options.per,
+        min_score=options.min_score,
+        min_percentile=options.min_percentile,
+        min_size=options.min_size,
+        diversity=options.diversity,
+    )
+    if options.gallery:
+        check_gallery(options.gallery)
+    problems = Problems()
+    picker = Picker(
+        options.paths,
+        options.to,
+        rules,
+        rejects=options.rejects,
+        stars=options.stars,
+        flat=options.flat,
+        add=options.add,
+        problem=problems,
+        note=say,
+    )
+    scorer, prompt_weight = load_prompted(options)
+    outcomes = picker.run(scorer, prompt_weight, options.dry_run, progress_bar)
+    if options.gallery:
+        save_picks_gallery(options.gallery, outcomes, options.per, copied=not options.dry_run)
+    lines = [
+        Line(each.rank, each.chance, each.shot, each.destination)
+        for each in outcomes
+        if each.shot and each.reason is Reason.PICKED
+    ]
+    if options.dry_run:
+        _print_plan(outcomes)
+    elif lines:
+        print_ranking(lines, term_names(scorer.formula, prompt_weight))
+    say(_summary(outcomes, options.dry_run))
+    return problems.status()
 
 
-def _selection(options: Namespace, total: int) -> Selection:
-    keep = options.keep if options.share is None else max(1, math.ceil(round(options.share * total, 6)))
-    return Selection(keep, options.diversity, options.min_score, options.min_percentile, if_too_few="skip")
+def _print_plan(outcomes: Sequence[Outcome]) -> None:
+    rows = (
+        [
+            each.reason.value,
+            "" if each.score is None else f"{each.score:+.3f}",
+            each.source,
+            each.destination or "",
+        ]
+        for each in outcomes
+    )
+    print_table(["reason", "score", "source", "destination"], rows, text=(0, 2, 3))
 
 
-def _copy(source: Path, folder: Path) -> Path:
-    """Under a free name, unless an earlier run has already put it there."""
-    for number in count(1):
-        target = folder / (source.name if number == 1 else f"{source.stem} ({number}){source.suffix}")
-        if target.is_file() and filecmp.cmp(source, target, shallow=False):
-            break
-        if not target.exists() and not target.is_symlink():
-            with source.open("rb") as original, replacing(target, COPY) as file:
-                shutil.copyfileobj(original, file)
-            break
-    return target
+def _summary(outcomes: Sequence[Outcome], dry_run: bool) -> str:
+    counts = Counter(each.reason for each in outcomes if each.shot)
+    text = f"{'Would pick' if dry_run else 'Picked'} {counts[Reason.PICKED]} of {counts.total()} images."
+    others = [f"{counts[each]} {each.value}" for each in Reason if counts[each] and each is not Reason.PICKED]
+    return f"{text} The others: {', '.join(others)}." if others else text

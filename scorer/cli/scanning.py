@@ -1,52 +1,54 @@
-"""Scores the files under some paths, going on past those that can't be read."""
+"""What the commands that score folders share."""
 
-import glob
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..errors import InputError
-from ..images.folders import Problem, find_images
 from ..scorer import Scorer
-from ..scoring.judging import judged
+from ..scoring.terms import check_weight
 from ..selection.verdict import Verdict
+from ..sorting.listing import Listing
+from ..sorting.survey import Shot, survey
+from .options import load_scorer
 from .terminal import Problems, progress_bar, say
 
 
 class Scan:
-    def __init__(self, paths: Sequence[Path], leave_out: Path | None = None) -> None:
-        """Counts the images now, so that a wrong path shows before the model loads."""
+    """Scores the files under some paths, going on past those that can't be read."""
+
+    def __init__(self, paths: Sequence[Path], leave_out: Iterable[Path] = ()) -> None:
         self.problems = Problems()
-        self._paths: list[Path] = []
-        self._leave_out = leave_out.resolve() if leave_out else None
-        for path in dict.fromkeys(paths):
-            # The shells of Windows leave patterns to the program.
-            found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
-            self._paths += found
-            if not found:
-                self.problems(path, "There is no such file or folder. Check the path.")
-        self.total = sum(1 for _ in self._files(lambda *_: None))
-        if not self.total:
-            list(self._files(self.problems))
-            raise InputError(
-                f"There are no images in {', '.join(map(str, paths))}. Give image files, or folders of them."
-            )
+        self._listing = Listing(paths, leave_out, self.problems, say)
 
-    def verdicts(self, scorer: Scorer, subjects: bool = False) -> Iterator[tuple[Path, Verdict]]:
-        others: Counter[str] = Counter()
-        files = self._files(
-            self.problems, lambda path: others.update([path.suffix.lower() or "no extension"])
-        )
-        with progress_bar(self.total) as progress:
-            for each, verdict in judged(scorer.formula, files, progress, subjects, self.problems):
-                yield each.item.original, verdict
-        if others:
-            kinds = ", ".join(f"{count} {kind}" for kind, count in others.most_common(8))
-            say(f"Passed over files that are not pictures: {kinds}{', and more' * (len(others) > 8)}.")
+    def shots(self, scorer: Scorer, prompt_weight: float | None) -> Iterator[Shot]:
+        with progress_bar(self._listing.total) as progress:
+            yield from survey(self._listing, scorer.formula, prompt_weight, progress)
+        self._listing.note_others()
 
-    def _files(self, problem: Problem, other: Callable[[Path], object] = lambda _: None) -> Iterator[Path]:
-        for path in find_images(self._paths, problem=problem, other=other):
-            if not self._leave_out or not path.parent.resolve().joinpath(path.name).is_relative_to(
-                self._leave_out
-            ):
-                yield path
+    def verdicts(self, scorer: Scorer) -> Iterator[tuple[Path, Verdict]]:
+        """Without the files' own prompts."""
+        return ((shot.path, shot.verdict) for shot in self.shots(scorer, 0.0))
+
+
+def add_prompt(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--prompt", metavar="TEXT", help="also score how well each image follows this, in place of its own"
+    )
+    parser.add_argument(
+        "--prompt-weight",
+        type=float,
+        metavar="WEIGHT",
+        help="of --prompt, or of each file's own (default: 1 with --prompt or siglip2-base, or else 0)",
+    )
+
+
+def load_prompted(options: Namespace) -> tuple[Scorer, float | None]:
+    """The scorer, and the weight of the files' own prompts."""
+    weight = None if options.prompt_weight is None else check_weight(options.prompt_weight)
+    scorer = load_scorer(options)
+    if options.prompt is None:
+        return scorer, weight
+    scorer = scorer.with_prompt(options.prompt, 1.0 if weight is None else weight)
+    if "prompt" not in scorer.formula.names:
+        say("warning: --prompt has no words or no weight, so it adds nothing.")
+    return scorer, None

@@ -18,7 +18,7 @@ from ..storage.files import FileKind
 from .report import figures, terms
 
 SHEET_LIMIT = 256  # images on one sheet
-_MARK = "dino-aesthetic contact sheet"
+SHEET_MARK = "dino-aesthetic contact sheet"
 _SIDE, _GAP, _CAPTION, _LINE = 288, 10, 54, 21
 _BACKGROUND, _TEXT, _QUIET, _KEPT, _FAILED = "#1b1c20", "#f2f2f2", "#a9adb8", "#5fd38d", "#ff7b72"
 _SHORT = "#f0b354"  # kept, although it didn't pass
@@ -63,9 +63,9 @@ def thumbnail(image: Images, side: int = _SIDE, enlarge: bool = True) -> Image.I
     return as_picture(resize(levels, height, width)[0])
 
 
-def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Image.Image:
+def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "", columns: int = 0) -> Image.Image:
     """`total` is how many images there were, if the tiles are only some of them."""
-    columns = math.ceil(math.sqrt(len(tiles)))
+    columns = columns or math.ceil(math.sqrt(len(tiles)))
     # People copy seeds from the sheet, so a tile widens for one; other labels are shortened.
     seeds = [
         tile.title_width + _font(15).getlength(tile.label) for tile in tiles if tile.entry.seed is not None
@@ -104,7 +104,7 @@ def contact_sheet(tiles: Sequence[Tile], total: int = 0, note: str = "") -> Imag
 
 def write_sheet(sheet: Image.Image, file: IO[bytes], lossless: bool) -> None:
     exif = Image.Exif()
-    exif[ExifTags.Base.Software] = _MARK
+    exif[ExifTags.Base.Software] = SHEET_MARK
     sheet.save(file, "PNG" if lossless else "JPEG", exif=exif, quality=92, subsampling=0, compress_level=1)
 
 
@@ -112,7 +112,7 @@ def _is_sheet(path: Path) -> bool:
     """Whether we drew this file, so that it may be drawn over."""
     try:
         with Image.open(path, formats=("PNG", "JPEG")) as image:
-            return bool(image.getexif().get(ExifTags.Base.Software) == _MARK)
+            return bool(image.getexif().get(ExifTags.Base.Software) == SHEET_MARK)
     except (OSError, ValueError, SyntaxError):
         return False
 

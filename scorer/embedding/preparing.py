@@ -126,6 +126,8 @@ def _completed(
         return [each for each in known if each]
     levels, finite = to_bytes(pixels[None], item.value_range)
     (state,) = states_of(levels, finite)
+    if item.on_decoded:
+        item.on_decoded(levels)
     found: list[Embedding | Unseen] = []
     for reader, key, embedding in zip(readers, keys, known, strict=True):
         if embedding is None and trust_released and (embedding := reader.recall_released(key, state)):

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,8 @@ class Item:
     layout: str | None = None  # of `original`, if that is an array
     # It came from an iterator, whose next step may overwrite, close or drop it.
     borrowed: bool = False
+    # Gets the whole frame as uint8 (1, 3, H, W), in any thread, if embedding has to decode it.
+    on_decoded: Callable[[Tensor], object] | None = None
 
     def name(self, position: int) -> str:
         if isinstance(self.original, EncodedImage):

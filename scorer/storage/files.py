@@ -72,14 +72,21 @@ def replacing(path: PathLike, kind: FileKind) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if kind is COPY:
-            target.touch(exist_ok=False)  # claims the name, or fails if another process has
-        _swap(temporary, target)
+        (_claim if kind is COPY else _swap)(temporary, target)
     except OSError as error:
         raise write_failure(path, error) from error
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def _claim(temporary: Path, target: Path) -> None:
+    """Takes a free name, or fails if another process has."""
+    try:
+        os.link(temporary, target)  # in one step, so that a kill leaves no empty file
+    except OSError:  # FAT and some network drives have no links
+        target.touch(exist_ok=False)
+        _swap(temporary, target)
 
 
 def _swap(temporary: Path, target: Path) -> None:

@@ -1,0 +1,85 @@
+"""Say whether a new checkpoint or LoRA is better, from a folder of images for each."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from ..sorting.comparing import Comparer, Comparison
+from ..sorting.listing import counted
+from ..sorting.showing import check_sheet, save_comparison_sheet
+from .options import add_device, add_scorer
+from .scanning import add_prompt, load_prompted
+from .terminal import Problems, print_table, printable, progress_bar, say
+
+_FEWEST_PROMPTS = 6  # with fewer, even a clean sweep leaves 50% inside the interval
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="FOLDER",
+        help="two or more, made with the same prompts and seeds",
+    )
+    parser.add_argument("--format", choices=("table", "jsonl"), default="table", help="(default: table)")
+    parser.add_argument(
+        "--sheet", type=Path, metavar="FILE", help="also draw the largest wins and losses, as .png or .jpg"
+    )
+    add_prompt(parser)
+    add_scorer(parser)
+    add_device(parser)
+
+
+def run(options: Namespace) -> int:
+    if options.sheet:
+        check_sheet(options.sheet)
+    problems = Problems()
+    comparer = Comparer(options.folders, problems, say)
+    scorer, prompt_weight = load_prompted(options)
+    with progress_bar(sum(listing.total for listing in comparer.listings)) as progress:
+        comparisons = comparer.run(scorer, prompt_weight, progress)
+    if options.sheet:
+        save_comparison_sheet(options.sheet, comparisons)
+    if options.format == "jsonl":
+        for each in comparisons:
+            record = {field.name: getattr(each, field.name) for field in fields(each)}
+            print(
+                json.dumps(
+                    record | {"pairs": len(each.pairs), "winner": each.winner, "verdict": each.verdict}
+                )
+            )
+    else:
+        _print_tables(comparisons)
+    if any(not pair.subject for each in comparisons for pair in each.pairs):
+        say("Some pairs have no prompt in their metadata, so each of them counts as a prompt of its own.")
+    if any(each.prompts < _FEWEST_PROMPTS for each in comparisons):
+        say(f"A verdict takes at least {_FEWEST_PROMPTS} prompts, however many seeds each has. Add prompts.")
+    return problems.status()
+
+
+def _print_tables(comparisons: Sequence[Comparison]) -> None:
+    for place, each in enumerate(comparisons):
+        terms = list(each.terms_a | each.terms_b)
+        rows = [
+            [name, *map(_signed, [mean, *map(parts.get, terms)]), wins, unpaired]
+            for name, mean, parts, wins, unpaired in (
+                (each.a, each.mean_a, each.terms_a, each.losses, each.unpaired_a),
+                (each.b, each.mean_b, each.terms_b, each.wins, each.unpaired_b),
+            )
+        ]
+        if place:
+            print()
+        print_table(["folder", "mean", *(f"{name}_score" for name in terms), "wins", "unpaired"], rows)
+        ties = f", with {counted(each.ties, 'tie')}" if each.ties else ""
+        print(
+            f"{printable(each.b)} wins {each.win_rate:.0%} (95% interval {each.low:.0%} to {each.high:.0%}) "
+            f"over {counted(len(each.pairs), 'pair')} of {counted(each.prompts, 'prompt')}{ties}."
+        )
+        print(f"Verdict: {printable(each.verdict)}.")
+
+
+def _signed(value: float | None) -> str:
+    return "" if value is None else f"{value:+.3f}"

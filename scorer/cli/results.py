@@ -1,0 +1,103 @@
+"""Prints scored files: as a ranked table, or one by one as CSV or JSON."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..sorting.survey import Shot
+from ..storage.text import as_cell
+from .terminal import discard_output, print_table
+
+_FIELDS = ("path", "score", "percentile", "problem", "prompt", "seed")
+_PROMPT_WIDTH = 40  # letters in a table: enough to tell prompts apart, and still fit a terminal
+
+
+class Line(NamedTuple):
+    rank: int
+    chance: float
+    shot: Shot
+    path: object
+
+
+def print_ranking(lines: Sequence[Line], terms: Sequence[str]) -> None:
+    """Columns that no line has anything for are left out."""
+    columns = {
+        "rank": [str(line.rank) for line in lines],
+        "score": [f"{line.shot.verdict.score:+.3f}" for line in lines],
+        **{
+            f"{name}_score": [_shown(line.shot.verdict.terms.get(name), "+.3f") for line in lines]
+            for name in terms
+        },
+        "chance": [f"{line.chance:.1%}" for line in lines],
+        "percentile": [_shown(line.shot.verdict.percentile, ".0f") for line in lines],
+        "seed": [_shown(line.shot.header.origin.seed, "d") for line in lines],
+        "prompt": [_shortened(line.shot.header.origin.prompt or "") for line in lines],
+        "path": [
+            f"{line.path} ({problem})" if (problem := line.shot.verdict.problem) else str(line.path)
+            for line in lines
+        ],
+    }
+    header = [name for name, cells in columns.items() if any(cells)]
+    rows = zip(*(columns[name] for name in header), strict=True)
+    print_table(header, rows, text=[place for place, name in enumerate(header) if name in ("prompt", "path")])
+
+
+def printed(shots: Iterable[Shot], kind: str, terms: Sequence[str], to_the_end: bool) -> Iterator[Shot]:
+    """Prints each as it passes. `to_the_end` goes on even if nobody reads any more."""
+    fields = [*_FIELDS, *(f"{name}_score" for name in terms)]
+    for position, shot in enumerate(shots):
+        record = dict(zip(fields, _values(shot, terms), strict=True))
+        try:
+            if kind == "csv" and not position:
+                print(",".join(fields))
+            if kind == "csv":
+                _print_csv(record)
+            else:
+                print(json.dumps(record))
+            sys.stdout.flush()
+        except BrokenPipeError:
+            if not to_the_end:
+                raise
+            discard_output()
+        yield shot
+
+
+def _values(shot: Shot, terms: Sequence[str]) -> list[object]:
+    verdict, origin = shot.verdict, shot.header.origin
+    return [
+        str(shot.path),
+        _rounded(verdict.score, 6),
+        _rounded(verdict.percentile, 2),
+        verdict.problem or None,
+        origin.prompt,
+        origin.seed,
+        *(_rounded(verdict.terms.get(name), 6) for name in terms),
+    ]
+
+
+def _print_csv(record: dict[str, object]) -> None:
+    path = str(record["path"])
+    safe = {
+        # The same path, in a form that no spreadsheet takes for a formula.
+        "path": f"./{path}" if as_cell(path) != path or path[0].isspace() else path,
+        "prompt": record["prompt"] and as_cell(str(record["prompt"])),
+    }
+    csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerow(
+        (record | safe).values()
+    )
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    return round(value, digits) if value is not None and math.isfinite(value) else None
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
+
+
+def _shortened(prompt: str) -> str:
+    text = " ".join(prompt.split())
+    return text if len(text) <= _PROMPT_WIDTH else f"{text[: _PROMPT_WIDTH - 3]}..."

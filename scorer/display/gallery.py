@@ -1,0 +1,117 @@
+"""Writes a page of ranked images that opens from disk. It points to the files where they lie."""
+
+import base64
+import hashlib
+import io
+import json
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from urllib.parse import quote
+
+from ..errors import ImageError, InputError
+from ..selection.verdict import Verdict
+from ..storage.files import FileKind, check_target, replacing
+from .sheet import thumbnail
+
+_MARK = b'<meta name="generator" content="dino-aesthetic gallery">'
+_BROWSERS_SHOW = ("PNG", "JPEG", "MPO", "WEBP", "AVIF", "GIF", "BMP")
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    path: Path
+    format: str  # Pillow's name for it
+    verdict: Verdict
+    prompt: str = ""
+    seed: int | None = None
+    outcome: str = ""  # what `pick` did with it
+    picked: bool = False
+
+
+@dataclass(frozen=True)
+class Shelf:
+    title: str
+    cards: Sequence[Card]  # best first
+
+
+def check_gallery(path: Path) -> None:
+    """Before the long work."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A gallery's name ends in .html, which {path} doesn't. Rename it.")
+    check_target(path, _GALLERY_FILE)
+
+
+def write_gallery(path: Path, shelves: Sequence[Shelf]) -> None:
+    """The shelf with the best image comes first."""
+    folder = os.path.dirname(os.path.abspath(path))
+    data = [
+        {"title": shelf.title, "cards": [_described(card, shelf.title, folder) for card in shelf.cards]}
+        for shelf in sorted(shelves, key=_best, reverse=True)
+    ]
+    script = _part("gallery.js")
+    page = Template(_part("gallery.html")).substitute(
+        style=_part("gallery.css"),
+        script=script,
+        # The page may run this script and no other.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # Without a "<", no prompt can end the element that it lies in.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    with replacing(path, _GALLERY_FILE) as file:
+        file.write(page.encode())
+
+
+def _best(shelf: Shelf) -> float:
+    return max((card.verdict.score for card in shelf.cards if not card.verdict.problem), default=-math.inf)
+
+
+def _described(card: Card, title: str, folder: str) -> dict[str, object]:
+    verdict = card.verdict
+    described = {
+        "path": str(card.path),
+        "url": _url(card.path, folder),
+        "preview": None if card.format in _BROWSERS_SHOW else _preview(card.path),
+        "score": None if verdict.problem else round(verdict.score, 3),
+        "percentile": None if verdict.percentile is None else round(verdict.percentile),
+        "terms": None if verdict.problem else {name: round(part, 3) for name, part in verdict.terms.items()},
+        "problem": verdict.problem,
+        "prompt": "" if card.prompt == title else card.prompt,
+        "seed": None if card.seed is None else str(card.seed),  # JavaScript would round a long one
+        "outcome": card.outcome,
+        "picked": card.picked or None,
+    }
+    return {key: value for key, value in described.items() if value not in (None, "", {})}
+
+
+def _url(path: Path, folder: str) -> str:
+    """Relative, so that the page can move with the images."""
+    try:
+        return quote(os.fsencode(os.path.relpath(path, folder).replace(os.sep, "/")))
+    except ValueError:  # it is on another drive
+        return path.absolute().as_uri()
+
+
+def _preview(path: Path) -> str | None:
+    with suppress(ImageError):
+        data = io.BytesIO()
+        thumbnail(path, enlarge=False).save(data, "JPEG", quality=80)
+        return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
+    return None
+
+
+def _part(name: str) -> str:
+    return files(__package__).joinpath("page").joinpath(name).read_text(encoding="utf-8")
+
+
+def _is_gallery(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MARK in file.read(512)
+
+
+_GALLERY_FILE = FileKind("gallery", _is_gallery)

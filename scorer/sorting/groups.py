@@ -1,0 +1,45 @@
+"""Which images compete with each other."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import InputError
+from .headers import Header
+from .listing import Note, counted
+from .survey import Shot
+
+GROUPINGS = ("prompt", "folder")
+
+
+def check_grouping(per: str | None) -> None:
+    if per is not None and per not in GROUPINGS:
+        raise InputError(f"per is {' or '.join(GROUPINGS)}, not {per!r}.")
+
+
+def group_of(path: Path, header: Header, per: str | None) -> str | Path:
+    if per is None:
+        return ""
+    return (per == "prompt" and header.origin.subject) or path.parent
+
+
+def grouped(shots: Iterable[Shot], per: str | None) -> list[list[Shot]]:
+    groups: dict[str | Path, list[Shot]] = {}
+    for shot in shots:
+        groups.setdefault(group_of(shot.path, shot.header, per), []).append(shot)
+    return list(groups.values())
+
+
+def title_of(shot: Shot, per: str) -> str:
+    """Of the group that it is in."""
+    origin = shot.header.origin
+    if isinstance(group_of(shot.path, shot.header, per), Path):
+        return f"Folder {shot.path.parent}"
+    return origin.prompt or " | ".join(origin.texts)
+
+
+def note_unknown_prompts(shots: Iterable[Shot], note: Note) -> None:
+    origins = [shot.header.origin for shot in shots]
+    if none := sum(not origin.subject for origin in origins):
+        note(f"{counted(none, 'image')} had no prompt in the metadata: grouped by folder.")
+    if unsure := sum(bool(origin.subject and not origin.prompt) for origin in origins):
+        note(f"{counted(unsure, 'image')} had a workflow with no certain prompt: grouped by its texts.")

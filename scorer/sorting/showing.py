@@ -1,0 +1,109 @@
+"""Turns scored files into sheets and galleries."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..display.gallery import Card, Shelf, write_gallery
+from ..display.sheet import SHEET_FILE, SHEET_LIMIT, Tile, contact_sheet, thumbnail, write_sheet
+from ..errors import InputError
+from ..selection.policy import Selection
+from ..selection.ranking import Ranking
+from ..storage.files import check_target, replacing
+from .choosing import Outcome, Reason
+from .comparing import Comparison, Pair
+from .groups import grouped, title_of
+from .survey import Shot
+
+_EXAMPLES = 6  # wins, and as many losses, for each comparison: about one screen
+
+
+def ranked(shots: Sequence[Shot]) -> Ranking:
+    """Each entry's image is its shot."""
+    return Ranking.of(shots, [shot.verdict for shot in shots], Selection())
+
+
+def check_sheet(path: Path) -> None:
+    """Before the long work."""
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise InputError(f"A sheet's name ends in .png or .jpg, which {path} doesn't. Rename it.")
+    check_target(path, SHEET_FILE)
+
+
+def save_ranking_sheet(path: Path, ranking: Ranking) -> None:
+    tiles = [
+        Tile(thumbnail(entry.image.path), entry, f"#{rank}", entry.image.path.name)
+        for rank, entry in enumerate(ranking.entries[:SHEET_LIMIT], start=1)
+    ]
+    _save_sheet(path, tiles, len(ranking))
+
+
+def save_comparison_sheet(path: Path, comparisons: Sequence[Comparison]) -> None:
+    """The largest wins, then the largest losses, of each folder against the first."""
+    against_first = [each for each in comparisons if each.a == comparisons[0].a]
+    names = [against_first[0].a, *(each.b for each in against_first)]
+    examples = max(1, min(_EXAMPLES, SHEET_LIMIT // (4 * len(against_first))))
+    tiles = []
+    for number, comparison in enumerate(against_first, start=1):
+        by_lead = sorted(comparison.pairs, key=lambda pair: pair.lead)
+        wins = [pair for pair in reversed(by_lead) if pair.lead > 0][:examples]
+        losses = [pair for pair in by_lead if pair.lead < 0][:examples]
+        for pair in wins + losses or by_lead[:examples]:  # if all are ties, some of those
+            tiles += _tiles(pair, _letter(number))
+    legend = ", ".join(f"{_letter(number)} is {name}" for number, name in enumerate(names))
+    note = (
+        f"{legend}. First the largest wins over A, then the largest losses. The better of a pair is framed."
+    )
+    _save_sheet(path, tiles, note=note, columns=min(len(tiles), 6))
+
+
+def save_gallery(path: Path, shots: Sequence[Shot], per: str = "prompt") -> None:
+    shelves = [
+        Shelf(title_of(group[0], per), [_card(entry.image) for entry in ranked(group).entries])
+        for group in grouped(shots, per)
+    ]
+    write_gallery(path, shelves)
+
+
+def save_picks_gallery(path: Path, outcomes: Iterable[Outcome], per: str | None, copied: bool) -> None:
+    """If they were `copied`, it shows the copies, so that it outlasts the originals."""
+    per = per or "prompt"
+    by_source = {each.source: each for each in outcomes}
+    shelves = []
+    for group in grouped((each.shot for each in by_source.values() if each.shot), per):
+        cards = []
+        for entry in ranked(group).entries:
+            outcome = by_source[entry.image.path]
+            shown = outcome.destination if copied else None
+            cards.append(_card(entry.image, shown, outcome.reason))
+        shelves.append(Shelf(title_of(group[0], per), cards))
+    write_gallery(path, shelves)
+
+
+def _card(shot: Shot, shown: Path | None = None, reason: Reason | None = None) -> Card:
+    origin = shot.header.origin
+    return Card(
+        path=shown or shot.path,
+        format=shot.header.format,
+        verdict=shot.verdict,
+        prompt=origin.prompt or "",
+        seed=origin.seed,
+        outcome=reason.value.replace("-", " ") if reason else "",
+        picked=reason is Reason.PICKED,
+    )
+
+
+def _tiles(pair: Pair, letter: str) -> list[Tile]:
+    entries = sorted(ranked([pair.a, pair.b]).entries, key=lambda entry: entry.index)
+    return [
+        Tile(thumbnail(entry.image.path), entry, heading, entry.image.path.name, kept=won)
+        for entry, heading, won in zip(entries, ("A", letter), (pair.lead < 0, pair.lead > 0), strict=True)
+    ]
+
+
+def _letter(number: int) -> str:
+    return chr(ord("A") + number) if number < 26 else f"#{number + 1}"
+
+
+def _save_sheet(path: Path, tiles: Sequence[Tile], total: int = 0, note: str = "", columns: int = 0) -> None:
+    with replacing(path, SHEET_FILE) as file:
+        write_sheet(contact_sheet(tiles, total, note, columns), file, path.suffix.lower() == ".png")
