@@ -19,7 +19,9 @@ from dino_aesthetic.sorting.miniatures import read_miniature
 from dino_aesthetic.sorting.survey import Shot
 
 
-def saved(kind: str, scale: float = 1, kernel: int = Image.LANCZOS, **how: int) -> Callable[[Image.Image], bytes]:
+def saved(
+    kind: str, scale: float = 1, kernel: int = Image.LANCZOS, **how: int
+) -> Callable[[Image.Image], bytes]:
     def save(picture: Image.Image) -> bytes:
         data = io.BytesIO()
         picture.resize([round(side * scale) for side in picture.size], kernel).save(data, kind, **how)
@@ -65,8 +67,13 @@ def main() -> None:
     by_prompt: dict[str, list[Shot]] = {}
     for row, shot in zip(rows, originals, strict=True):
         by_prompt.setdefault(row["prompt"], []).append(shot)
-    rivals = [distances(a, b) for group in by_prompt.values() for at, a in enumerate(group) for b in group[:at]]
-    print(f"Of {len(rivals)} pairs of one prompt, the closest (most, mean):", np.round(sorted(rivals)[:4], 1).tolist())
+    rivals = [
+        distances(a, b) for group in by_prompt.values() for at, a in enumerate(group) for b in group[:at]
+    ]
+    print(
+        f"Of {len(rivals)} pairs of one prompt, the closest (most, mean):",
+        np.round(sorted(rivals)[:4], 1).tolist(),
+    )
     missed: Counter[str] = Counter()
     for name, save in COPIES.items():
         with tempfile.TemporaryDirectory() as scratch:
@@ -78,8 +85,12 @@ def main() -> None:
             found = find_copies(originals + copies)
         count = len(originals)
         missed[name] = sum(found.get(at, at) != found.get(at + count, at + count) for at in range(count))
-        most, mean = np.quantile([distances(*pair) for pair in zip(originals, copies, strict=True)], 0.995, axis=0)
-        print(f"{name}: missed {missed[name]}; 99.5% lie within {most:.0f} anywhere and {mean:.1f} on average")
+        most, mean = np.quantile(
+            [distances(*pair) for pair in zip(originals, copies, strict=True)], 0.995, axis=0
+        )
+        print(
+            f"{name}: missed {missed[name]}; 99.5% lie within {most:.0f} anywhere and {mean:.1f} on average"
+        )
     total = len(COPIES) * len(originals)
     print(f"Missed copies: {missed.total()} of {total} ({missed.total() / total:.2%})")
 

@@ -147,7 +147,7 @@ class Comparer:
         if not len(pairs):
             raise InputError(
                 f"No readable image in {self._names[a]} has a partner in {self._names[b]}. Generate "
-                "both with the same prompts and seeds or, for files without metadata, give partners the same name."
+                "both with the same prompts and seeds or, for files without metadata, name them alike."
             )
 
 

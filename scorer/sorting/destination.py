@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from ..embedding.stages import Progress
 from ..errors import StorageError
+from .choosing import Reason
 from .copying import Parcel, copy_image, copy_sidecar, is_untouched_copy
 from .listing import Note, counted
 from .manifest import Row, read_manifest
@@ -28,9 +29,12 @@ _WRITERS = 8  # each waits for the disk most of the time
 
 
 class Destination:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, of_picks: bool) -> None:
+        self.of_picks = of_picks  # or else of rejects
         self.given, self.folder = folder, folder.resolve()
-        self._earlier = read_manifest(self.folder)
+        # The picks' manifest also lists the rejects, whose folder may lie inside this one.
+        own = (Reason.PICKED, EARLIER)
+        self._earlier = [row for row in read_manifest(self.folder) if not of_picks or row.reason in own]
         self._by_folder: dict[str, list[Row]] = defaultdict(list)
         for row in self._earlier:
             self._by_folder[os.path.dirname(row.destination)].append(row)

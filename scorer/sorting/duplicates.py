@@ -19,7 +19,10 @@ from .threads import in_threads
 # Levels of 255 by which two miniatures of one picture may differ: anywhere, and on average.
 # Higher ones would catch harsher re-saves, and begin to take a retouched face for a copy.
 # benchmarks/duplicates.py chose them on folds 0 to 2 of the rated generations.
-MOST_APART, MEAN_APART = 16, 2.5
+_MOST_APART, _MEAN_APART = 16, 2.5
+# Faint pictures, such as fine textures and night skies, all lie that close. So two may also differ
+# by no more than this share of their contrast; unrelated ones differ by about half of it or more.
+_OF_CONTRAST = 0.25
 _SHAPE = 0.03  # by how much the aspect ratio may differ, as when a side is rounded to a multiple of 8
 # Only files that share a bucket are compared. A bucket is the brightness at some places, rounded to
 # a step. More tables miss fewer copies; more places, or a finer step, make fewer needless comparisons.
@@ -69,10 +72,11 @@ def _preference(shot: Shot) -> tuple[object, ...]:
 def _closest(place: int, near: list[int], shots: Sequence[Shot], miniatures: NDArray[np.uint8]) -> int | None:
     others, own = miniatures[near], miniatures[place]
     apart = np.maximum(others, own) - np.minimum(others, own)
-    close = np.flatnonzero(apart.max(axis=1) <= MOST_APART)
+    contrast = int(np.ptp(own.reshape(3, -1), axis=1).max())
+    close = np.flatnonzero(apart.max(axis=1) <= min(_MOST_APART, _OF_CONTRAST * contrast))
     means = apart[close].mean(axis=1)
     for mean, row in sorted(zip(means.tolist(), close.tolist(), strict=True)):
-        if mean <= MEAN_APART and _may_be_one(shots[place], shots[near[row]], identical=not mean):
+        if mean <= _MEAN_APART and _may_be_one(shots[place], shots[near[row]], identical=not mean):
             return near[row]
     return None
 

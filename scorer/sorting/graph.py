@@ -10,9 +10,9 @@ from typing import Any
 
 Graph = dict[str, dict[str, Any]]
 
-# What comes in here doesn't say what the image shows.
-_ASIDE = re.compile(r"negative|^neg$|^(model|clip|vae|mask|scorer|sigmas)$")
-_CONDITIONING = re.compile(r"positive|conditioning|^cond\d?$")
+# What comes in here doesn't say what the image shows. A dual guider's cond2 is its negative.
+_ASIDE = re.compile(r"negative|^(neg|cond2|model|clip|vae|mask|scorer|sigmas)$")
+_CONDITIONING = re.compile(r"positive|conditioning|^cond1?$")
 _PROMPT = re.compile(r"(.*\.)?((positive_|user_)?prompt|prompt_text)")
 # These names hold a prompt only on an encoder. Elsewhere, "text" may be a watermark.
 _ENCODED = re.compile(r"text(_[gl])?|clip_[gl]|t5xxl|llama|bert|mt5xl|positive")

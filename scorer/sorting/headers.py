@@ -97,5 +97,7 @@ def _png_texts(path: Path) -> dict[str, str]:
                 kind, start, length = chunk
                 if kind in (b"tEXt", b"zTXt", b"iTXt"):
                     stream.call(kind, start, length)
+                elif kind == b"comf":  # ComfyUI's own, in an animated PNG
+                    stream.chunk_tEXt(start, length)
                 file.seek(start + length + 4)
         return dict(stream.im_text)

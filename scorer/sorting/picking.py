@@ -71,7 +71,9 @@ class Picker:
         with ExitStack() as locks:
             for folder in () if dry_run else self._folders:
                 locks.enter_context(alone_in(folder))
-            destinations = [Destination(folder) for folder in self._folders]
+            destinations = [
+                Destination(folder, of_picks=not place) for place, folder in enumerate(self._folders)
+            ]
             with bar(listing.total) as progress:
                 shots = list(survey(listing, scorer.formula, prompt_weight, progress, rules.diversity > 0))
             outcomes = choose(shots, rules, scorer.formula.store)
@@ -82,7 +84,7 @@ class Picker:
             ]
             outcomes, rows = self._placed(outcomes, destinations, shots)
             for destination in destinations:
-                self._deliver(destination, rows, destination is destinations[0], dry_run, bar)
+                self._deliver(destination, rows, dry_run, bar)
         return outcomes
 
     def _placed(
@@ -121,9 +123,7 @@ class Picker:
         listing.note_others(sidecar.suffix.lower() for sidecar in used)
         return placed, rows
 
-    def _deliver(
-        self, destination: Destination, rows: list[Row], of_picks: bool, dry_run: bool, bar: Bar
-    ) -> None:
+    def _deliver(self, destination: Destination, rows: list[Row], dry_run: bool, bar: Bar) -> None:
         destination.review({} if self._add else {row.source: row.source_version for row in rows})
         if destination.carried:
             earlier = counted(len(destination.carried), "image")
@@ -134,7 +134,7 @@ class Picker:
             return
         destination.set_outdated_aside(self._note)
         # The manifest comes first, so that a run that is cut short has left its plan.
-        own = rows if of_picks else [row for row in rows if row.reason != Reason.PICKED]
+        own = rows if destination.of_picks else [row for row in rows if row.reason != Reason.PICKED]
         write_manifest(destination.folder, own + destination.carried)
         with bar(len(destination)) as progress:
             destination.fill(self._note, progress)

@@ -17,6 +17,7 @@ from .headers import exif_of
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _XMP = "http://ns.adobe.com/xap/1.0/"
 _OURS = "urn:dino-aesthetic:xmp:1/"
+_PACKET = '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>{}<?xpacket end="w"?>'
 _EMPTY = f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="{_RDF}"/></x:xmpmeta>'.encode()
 
 
@@ -57,7 +58,8 @@ def starred(data: bytes, stars: Stars) -> bytes:
         description.setAttribute(f"xmlns:{prefix}", namespace)
         description.setAttribute(f"{prefix}:{name}", value)
     root.appendChild(description)
-    return with_xmp(data, "".join(node.toxml() for node in document.childNodes).encode(), score)
+    (content,) = (node.toxml() for node in document.childNodes if isinstance(node, minidom.Element))
+    return with_xmp(data, _PACKET.format(content).encode(), score)
 
 
 def stars_in(data: bytes) -> Stars | None:

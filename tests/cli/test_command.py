@@ -90,7 +90,7 @@ def test_pick_copies_the_best(command, scorer, folder, option, count):
     best = {path.name for path in scorer.rank(folder).images[:count]}
     for _ in range(2):
         assert command("pick", folder, "--to", folder / "best", *option)[0] == 0
-        assert {path.name for path in (folder / "best").glob("*")} == best
+        assert {path.name for path in (folder / "best").glob("*.jpg")} == best
 
 
 def test_pick_overwrites_nothing(command, scorer, folder, tmp_path):
@@ -123,6 +123,14 @@ def test_a_sheet_is_written_although_the_reader_leaves(folder, tmp_path, kind):
     with subprocess.Popen([*arguments, "--sheet", tmp_path / "sheet.png"], stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert process.returncode == 0 and Image.open(tmp_path / "sheet.png").width > 800
+
+
+@pytest.mark.parametrize(("option", "words"), [("--version", "dino-aesthetic "), ("--help", "compare")])
+def test_the_version_and_the_list_of_commands_need_no_torch(tmp_path, option, words):
+    (tmp_path / "torch.py").write_text("raise ImportError")
+    assert words in subprocess.check_output(
+        [sys.executable, "-m", "dino_aesthetic", option], cwd=tmp_path, text=True
+    )
 
 
 def test_ctrl_c_while_torch_is_imported_prints_no_traceback(tmp_path):
