@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from dino_aesthetic import Scorer
 from dino_aesthetic.images.inputs import content_key
 from dino_aesthetic.selection.verdict import Verdict
 from dino_aesthetic.sorting.duplicates import find_copies
@@ -42,8 +43,8 @@ COPIES = {
 }
 
 
-def shot_of(path: Path) -> Shot:
-    return Shot(path, read_header(path), Verdict(0.0), content_key(path), read_miniature(path))
+def shot_of(path: Path, verdict: Verdict) -> Shot:
+    return Shot(path, read_header(path), verdict, content_key(path), read_miniature(path))
 
 
 def distances(a: Shot, b: Shot) -> tuple[float, float]:
@@ -59,7 +60,12 @@ def main() -> None:
     folder = options.data / "generations"
     with (folder / "images.csv").open(encoding="utf-8") as table:
         rows = [row for row in csv.DictReader(table) if row["fold"] in options.folds]
-    originals = [shot_of(folder / row["image"]) for row in rows]
+    scorer = Scorer.load("dinov2-small")
+    originals = [
+        shot_of(*each) for each in scorer.with_store().judge([folder / row["image"] for row in rows])
+    ]
+    rows = [row for row, shot in zip(rows, originals, strict=True) if not shot.verdict.problem]
+    originals = [shot for shot in originals if not shot.verdict.problem]
     merged = find_copies(originals)
     print(f"Taken for a copy of another picture: {len(merged)} of {len(originals)}")
     for copy, original in merged.items():
@@ -81,7 +87,9 @@ def main() -> None:
             for place, shot in enumerate(originals):
                 path = Path(scratch, str(place))
                 path.write_bytes(save(Image.open(shot.path).convert("RGB")))
-                copies.append(shot_of(path))
+                # Scores count only between files of one size.
+                scored = read_header(path).size == shot.header.size and name != "PNG"
+                copies.append(shot_of(path, next(scorer.judge(path))[1] if scored else shot.verdict))
             found = find_copies(originals + copies)
         count = len(originals)
         missed[name] = sum(found.get(at, at) != found.get(at + count, at + count) for at in range(count))

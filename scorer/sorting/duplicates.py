@@ -1,8 +1,9 @@
 """Finds the files that hold one picture: the same bytes, a re-save, or another size.
 
-It goes by pixels, not by a backbone's features, so it means the same under every model.
+It goes by pixels, not by a backbone's features, so its limits hold under every model.
 """
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +20,10 @@ from .threads import in_threads
 # Levels of 255 by which two miniatures of one picture may differ: anywhere, and on average.
 # Higher ones would catch harsher re-saves, and begin to take a retouched face for a copy.
 # benchmarks/duplicates.py chose them on folds 0 to 2 of the rated generations.
-_MOST_APART, _MEAN_APART = 16, 2.5
+_MOST_APART, _MEAN_APART, _MEAN_APART_AT_ONE_SIZE = 16, 2.5, 1.5
+# A miniature shows neither grain nor blur, but saving again doesn't improve a picture. So a file that
+# is better by this much, in log-odds, is no copy. A lower one would part JPEGs from their originals.
+_BETTER = 1.0
 # Faint pictures, such as fine textures and night skies, all lie that close. So two may also differ
 # by no more than this share of their contrast; unrelated ones differ by about half of it or more.
 _OF_CONTRAST = 0.25
@@ -74,19 +78,27 @@ def _closest(place: int, near: list[int], shots: Sequence[Shot], miniatures: NDA
     apart = np.maximum(others, own) - np.minimum(others, own)
     contrast = int(np.ptp(own.reshape(3, -1), axis=1).max())
     close = np.flatnonzero(apart.max(axis=1) <= min(_MOST_APART, _OF_CONTRAST * contrast))
-    means = apart[close].mean(axis=1)
-    for mean, row in sorted(zip(means.tolist(), close.tolist(), strict=True)):
-        if mean <= _MEAN_APART and _may_be_one(shots[place], shots[near[row]], identical=not mean):
+    for mean, row in sorted(zip(apart[close].mean(axis=1).tolist(), close.tolist(), strict=True)):
+        if _is_copy(shots[place], shots[near[row]], mean):
             return near[row]
     return None
 
 
-def _may_be_one(a: Shot, b: Shot, identical: bool) -> bool:
-    if a.header.origin.differs_in_seed(b.header.origin) and not identical:
+def _is_copy(copy: Shot, original: Shot, mean_apart: float) -> bool:
+    if mean_apart and copy.header.origin.differs_in_seed(original.header.origin):
         return False
-    # Longer over shorter, since one of them may be turned by its EXIF tag.
-    shape_a, shape_b = (max(shot.header.size) / max(1, min(shot.header.size)) for shot in (a, b))
-    return abs(shape_a - shape_b) <= _SHAPE * shape_a
+    # Sorted, since one of them may be turned by its EXIF tag.
+    (short, long), (other_short, other_long) = sorted(copy.header.size), sorted(original.header.size)
+    if (short, long) == (other_short, other_long):
+        return mean_apart <= _MEAN_APART_AT_ONE_SIZE and _quality(copy) - _quality(original) <= _BETTER
+    same_shape = math.isclose(long * other_short, other_long * short, rel_tol=_SHAPE)
+    return same_shape and mean_apart <= _MEAN_APART
+
+
+def _quality(shot: Shot) -> float:
+    """In log-odds, and without the prompt's term, since a copy has often lost its prompt."""
+    verdict = shot.verdict
+    return (verdict.score - verdict.terms.get("prompt", 0.0)) * verdict.sharpness
 
 
 def _buckets(miniatures: NDArray[np.uint8]) -> NDArray[np.int64]:

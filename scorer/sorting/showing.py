@@ -65,7 +65,7 @@ def save_gallery(path: Path, shots: Sequence[Shot], per: str = "prompt") -> None
 
 
 def save_picks_gallery(path: Path, outcomes: Iterable[Outcome], per: str | None, copied: bool) -> None:
-    """If they were `copied`, it shows the copies, so that it outlasts the originals."""
+    """If they were `copied`, it shows the picks' copies, which outlast the originals."""
     per = per or "prompt"
     by_source = {each.source: each for each in outcomes}
     shelves = []
@@ -73,7 +73,7 @@ def save_picks_gallery(path: Path, outcomes: Iterable[Outcome], per: str | None,
         cards = []
         for entry in ranked(group).entries:
             outcome = by_source[entry.image.path]
-            shown = outcome.destination if copied else None
+            shown = outcome.destination if copied and outcome.reason is Reason.PICKED else None
             cards.append(_card(entry.image, shown, outcome.reason))
         shelves.append(Shelf(title_of(group[0], per), cards))
     write_gallery(path, shelves)

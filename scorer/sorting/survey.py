@@ -63,7 +63,8 @@ def survey(
     while block := list(islice(images, _BLOCK)):
         prompts = [header.origin.prompt or (lent_prompts or {}).get(path, "") for path, header in block]
         prompts = [prompt if len(prompt) <= MAX_CHARACTERS else "" for prompt in prompts]
-        own = for_generations(formula, prompts, prompt_weight)
+        # A reward gets the prompts even if they count for nothing themselves.
+        own = for_generations(formula, prompts, prompt_weight) if follows or formula.needs_pixels else formula
         for shot, position in _judged(listing, block, own, progress, subjects):
             if follows and not prompts[position]:
                 unprompted += 1

@@ -65,12 +65,16 @@ def test_the_gallery_of_a_pick_marks_the_picks_and_shows_their_copies(command, p
     assert page.locator(".card").count() == page.locator(".card.picked").count() == 3
 
 
-@pytest.mark.parametrize("rows", [1, 2000])
+@pytest.mark.parametrize("rows", [1, 2, 2000])
 def test_ten_thousand_images_are_all_in_reach_and_few_in_the_page(page, rows):
     path, length = save(Path("a.png")), 10_000 // rows
     cards = [Card(path, "PNG", Verdict(-number / 1000)) for number in range(10_000)]
     write_gallery(Path("many.html"), [Shelf(str(at), cards[at * length :][:length]) for at in range(rows)])
     page.goto(Path("many.html").absolute().as_uri())
-    page.evaluate("() => { scrollTo(0, 1e9); document.querySelector('.strip').scrollTo(1e9, 0); }")
+    if rows == 2:
+        page.evaluate("() => document.querySelector('.strip').scrollTo(1e9, 0)")
+        page.get_by_text("-4.999").wait_for()
+        page.get_by_text("Show all").last.click()
+    page.evaluate("() => scrollTo(0, 1e9)")
     page.get_by_text("-9.999").wait_for()
     assert page.locator(".card").count() < 50

@@ -46,6 +46,16 @@ def test_a_retouch_a_stretch_and_faint_textures_are_pictures_of_their_own(tmp_pa
     assert not copies_among(save(tmp_path / f"{at}.png", each) for at, each in enumerate(pictures))
 
 
+def test_a_grainy_version_does_not_stand_for_the_clean_one(tmp_path, photos, scorer):
+    clean = np.asarray(photos[1])
+    grainy = (clean + np.random.default_rng(0).normal(0, 25, clean.shape)).clip(0, 255).astype(np.uint8)
+    paths = [save(tmp_path / f"{at}.png", Image.fromarray(each)) for at, each in enumerate((clean, grainy))]
+    shots = [
+        Shot(path, read_header(path), verdict, content_key(path)) for path, verdict in scorer.judge(paths)
+    ]
+    assert not find_copies(shots)
+
+
 def test_two_seeds_are_not_copies_however_alike(tmp_path):
     pictures = (drawing(0), drawing(0).point(lambda level: level + 1))
     paths = [

@@ -1,13 +1,13 @@
 // Only what is in view exists in the page, so its size doesn't follow the number of images.
 "use strict";
-const SHELF_HEIGHT = 312, CARD_WIDTH = 208, CARD_PITCH = 216;
-const SPARE = 1; // shelves and cards made beyond each edge, so that the keyboard can reach them
+const LINE_HEIGHT = 312, CARD_WIDTH = 208, CARD_PITCH = 216, MARGINS = 48;
+const SPARE = 1; // lines and cards made beyond each edge, so that the keyboard can reach them
 
 const byId = (id) => document.getElementById(id);
 const shelves = JSON.parse(byId("data").textContent);
 const cards = shelves.flatMap((shelf) => shelf.cards);
 const viewer = byId("viewer"), minimum = byId("minimum");
-let shown = [], drawn = new Map(), viewed = null;
+let shown = [], lines = [], drawn = new Map(), viewed = null;
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -15,6 +15,7 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+const columns = () => Math.max(1, Math.floor((innerWidth - MARGINS) / CARD_PITCH));
 const signed = (value, digits = 3) => (value < 0 ? "" : "+") + value.toFixed(digits);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const nameOf = (card) => card.path.split(/[\\/]/).pop();
@@ -38,8 +39,8 @@ function drawRange(parent, existing, count, pitch, start, length, make) {
   }
 }
 
-function makeCard(shelf, place) {
-  const card = shelf.cards[place];
+function makeCard(shelf, start, column) {
+  const place = start + column, card = shelf.cards[place];
   const note = [card.outcome, nameOf(card)].filter(Boolean).join(" · ");
   const button = element(
     "button",
@@ -51,28 +52,49 @@ function makeCard(shelf, place) {
   );
   button.classList.toggle("picked", Boolean(card.picked));
   button.classList.toggle("failed", Boolean(card.problem));
-  Object.assign(button.style, { left: `${place * CARD_PITCH}px`, width: `${CARD_WIDTH}px` });
+  Object.assign(button.style, { left: `${column * CARD_PITCH}px`, width: `${CARD_WIDTH}px` });
   return button;
 }
 
-function makeShelf(place) {
-  const shelf = shown[place], count = shelf.cards.length, existing = new Map();
-  const line = element("div", {}), strip = element("div", { className: "strip" }, line);
+function makeHeading(shelf) {
   const title = element("bdi", { title: shelf.title }, shelf.title);
-  const section = element("section", {}, element("h2", {}, title, element("span", {}, counted(count, "image"))), strip);
-  section.style.top = `${place * SHELF_HEIGHT}px`;
-  line.style.width = `${count * CARD_PITCH}px`;
+  const heading = element("h2", {}, title, element("span", {}, counted(shelf.cards.length, "image")));
+  if (shelf.cards.length > columns() && shown.length > 1) {
+    const onclick = () => {
+      shelf.unfolded = !shelf.unfolded;
+      layOut();
+    };
+    heading.append(element("button", { onclick }, shelf.unfolded ? "One row" : "Show all"));
+  }
+  return heading;
+}
+
+function makeLine(place) {
+  const { shelf, start, count } = lines[place], existing = new Map();
+  const track = element("div", {}), strip = element("div", { className: "strip" }, track);
+  const section = element("section", {}, start ? element("h2", {}) : makeHeading(shelf), strip);
+  section.style.top = `${place * LINE_HEIGHT}px`;
+  track.style.width = `${count * CARD_PITCH}px`;
   strip.onscroll = () =>
-    drawRange(line, existing, count, CARD_PITCH, strip.scrollLeft, innerWidth, (at) => makeCard(shelf, at));
+    drawRange(track, existing, count, CARD_PITCH, strip.scrollLeft, innerWidth, (at) => makeCard(shelf, start, at));
   strip.onscroll();
   return section;
 }
 
 function draw() {
-  drawRange(byId("shelves"), drawn, shown.length, SHELF_HEIGHT, scrollY, innerHeight, makeShelf);
+  drawRange(byId("shelves"), drawn, lines.length, LINE_HEIGHT, scrollY, innerHeight, makeLine);
 }
 
-function redraw() {
+// A shelf is one line that scrolls sideways, or as many as it needs if it is unfolded or alone.
+function layOut() {
+  lines = [];
+  for (const shelf of shown) {
+    const total = shelf.cards.length, length = shelf.unfolded || shown.length === 1 ? columns() : total;
+    for (let start = 0; start < total; start += length) {
+      lines.push({ shelf, start, count: Math.min(length, total - start) });
+    }
+  }
+  byId("shelves").style.height = `${lines.length * LINE_HEIGHT}px`;
   byId("shelves").replaceChildren();
   drawn = new Map();
   draw();
@@ -96,9 +118,8 @@ function filter() {
   const total = shown.reduce((sum, shelf) => sum + shelf.cards.length, 0);
   byId("least").value = least === null ? "any" : signed(least, 2);
   byId("count").textContent = `${total.toLocaleString("en")} of ${counted(cards.length, "image")}, in ${counted(shown.length, "row")}`;
-  byId("shelves").style.height = `${shown.length * SHELF_HEIGHT}px`;
   scrollTo(0, 0);
-  redraw();
+  layOut();
 }
 
 function view(shelf, place) {
@@ -132,5 +153,5 @@ viewer.onkeydown = (event) => {
   if (step) view(viewed.shelf, viewed.place + step);
 };
 addEventListener("scroll", draw);
-addEventListener("resize", redraw);
+addEventListener("resize", layOut);
 filter();
