@@ -13,6 +13,7 @@ from scipy.stats import spearmanr
 
 from dino_aesthetic import Scorer, compare
 from dino_aesthetic.sorting.interval import interval
+from dino_aesthetic.training.builtin import RatedSets
 
 
 def coverage(trials: int) -> None:
@@ -32,11 +33,14 @@ def coverage(trials: int) -> None:
         )
 
 
-def generators(folder: Path, model: str, folds: str) -> None:
+def generators(data: Path, model: str) -> None:
+    """The shipped heads have seen all these ratings, so this fits one to folds 0 to 2, and uses 3 and 4."""
+    sets, folder = RatedSets.read(data, model), data / "generations"
+    scorer = Scorer.of(sets.quality_head(sets.experts(sets.material.fold < 3))).with_store()
     with (folder / "ratings.csv").open(encoding="utf-8") as table:
         ratings = {row["image"]: float(row["rating"]) for row in csv.DictReader(table)}
     with (folder / "images.csv").open(encoding="utf-8") as table:
-        rows = [row for row in csv.DictReader(table) if row["fold"] in folds]
+        rows = [row for row in csv.DictReader(table) if int(row["fold"]) >= 3]
     numbers = {prompt: number for number, prompt in enumerate(dict.fromkeys(row["prompt"] for row in rows))}
     with tempfile.TemporaryDirectory() as scratch:
         rated = {}
@@ -45,7 +49,7 @@ def generators(folder: Path, model: str, folds: str) -> None:
             path.parent.mkdir(exist_ok=True)
             shutil.copy(folder / row["image"], path)
             rated[path] = ratings[row["image"]]
-        found = compare(*sorted({path.parent for path in rated}), scorer=Scorer.load(model).with_store())
+        found = compare(*sorted({path.parent for path in rated}), scorer=scorer, prompt_weight=0)
     ours: dict[str, list[float]] = {}
     theirs: dict[str, list[float]] = {}
     agree = against = clear = clear_found = 0
@@ -75,13 +79,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="the folder with generations (default: simulate)")
     parser.add_argument("--models", nargs="+", default=["dinov2-small", "siglip2-base"])
-    parser.add_argument("--folds", default="34")
     parser.add_argument("--trials", type=int, default=1000)
     options = parser.parse_args()
     if not options.data:
         coverage(options.trials)
     for model in options.models if options.data else ():
-        generators(options.data / "generations", model, options.folds)
+        generators(options.data, model)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..sorting.survey import Shot
 from ..storage.text import as_cell
-from .terminal import discard_output, print_table
+from .terminal import discard_output, print_table, printable
 
 _FIELDS = ("path", "score", "percentile", "problem", "prompt", "seed")
 _PROMPT_WIDTH = 40  # letters in a table: enough to tell prompts apart, and still fit a terminal
@@ -83,7 +83,7 @@ def _print_csv(record: dict[str, object]) -> None:
     safe = {
         # The same path, in a form that no spreadsheet takes for a formula.
         "path": f"./{path}" if as_cell(path) != path or path[0].isspace() else path,
-        "prompt": record["prompt"] and as_cell(str(record["prompt"])),
+        "prompt": record["prompt"] and as_cell(printable(record["prompt"], keep="\r\n\t")),
     }
     csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerow(
         (record | safe).values()

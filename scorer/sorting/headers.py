@@ -1,7 +1,6 @@
 """Reads what an image file says of itself, without decoding its pixels."""
 
 import re
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,10 +44,8 @@ def exif_of(image: Image.Image) -> dict[int, object]:
         return {}
     exif = Image.Exif()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            exif.load(image.info["exif"])
-            return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+        exif.load(image.info["exif"])
+        return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
     except Exception:  # malformed EXIF raises errors of many types, and the picture is still sound
         return {}
 

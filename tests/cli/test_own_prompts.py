@@ -37,7 +37,7 @@ def test_prompts_and_seeds_are_columns_and_stay_text(command):
         (prompt, 2**64 - 1) for prompt in prompts
     ]
     rows = csv.DictReader(io.StringIO(command("score", "out", "--format", "csv")[1]))
-    assert [row["prompt"] for row in rows] == [f"'{prompts[0]}", prompts[1]]
+    assert [row["prompt"] for row in rows] == [f"'{prompts[0]}", "two\nlines, \\x1b[2J"]
     table = command("score", "out")[1]
     assert len(table.splitlines()) == 3 and "\x1b" not in table and str(2**64 - 1) in table
 
