@@ -14,7 +14,7 @@ from ..errors import AestheticError
 from .terminal import discard_output, say
 
 # Each is a module with `configure` and `run`, whose docstring is its help.
-COMMANDS = ("score", "pick", "compare", "label", "train", "evaluate", "calibrate", "panel", "ray")
+COMMANDS = ("score", "pick", "compare", "label", "train", "evaluate", "calibrate", "panel", "ray", "doctor")
 
 
 def dispatch(arguments: Sequence[str] | None) -> int:
