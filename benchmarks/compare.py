@@ -28,9 +28,8 @@ def coverage(trials: int) -> None:
             covered.append(np.mean((low <= truth) & (truth <= high)))
             widths.append(np.mean(high - low))
             false += [1 - covered[-1]] * (truth == 0.5)
-        print(
-            f"{prompts:7}  {seeds:5}  {min(covered):16.1%}  {fmean(covered):.1%}  {fmean(widths):.2f}  {fmean(false):.1%}"
-        )
+        shares = f"{min(covered):16.1%}  {fmean(covered):.1%}"
+        print(f"{prompts:7}  {seeds:5}  {shares}  {fmean(widths):.2f}  {fmean(false):.1%}")
 
 
 def generators(data: Path, model: str) -> None:

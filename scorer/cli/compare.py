@@ -9,8 +9,7 @@ from pathlib import Path
 from ..sorting.comparing import Comparer, Comparison
 from ..sorting.listing import counted
 from ..sorting.showing import check_sheet, save_comparison_sheet
-from .options import add_device, add_scorer
-from .scanning import add_prompt, load_prompted
+from .scanning import add_prompted, load_prompted
 from .terminal import Problems, print_table, printable, progress_bar, say
 
 _FEWEST_PROMPTS = 6  # with fewer, even a clean sweep leaves 50% inside the interval
@@ -28,9 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--sheet", type=Path, metavar="FILE", help="also draw the largest wins and losses, as .png or .jpg"
     )
-    add_prompt(parser)
-    add_scorer(parser)
-    add_device(parser)
+    add_prompted(parser)
 
 
 def run(options: Namespace) -> int:

@@ -11,9 +11,8 @@ from ..sorting.groups import GROUPINGS
 from ..sorting.picking import Picker
 from ..sorting.showing import save_picks_gallery
 from ..sorting.survey import term_names
-from .options import add_device, add_scorer
 from .results import Line, print_ranking
-from .scanning import add_prompt, load_prompted
+from .scanning import add_prompted, load_prompted
 from .terminal import Problems, print_table, progress_bar, say
 
 
@@ -40,9 +39,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--dry-run", action="store_true", help="show the plan, and copy nothing")
     parser.add_argument("--gallery", type=Path, metavar="FILE", help="also write an .html page of the result")
-    add_prompt(parser)
-    add_scorer(parser)
-    add_device(parser)
+    add_prompted(parser)
 
 
 def share(text: str) -> float:

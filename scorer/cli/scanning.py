@@ -9,7 +9,7 @@ from ..scoring.terms import check_weight
 from ..selection.verdict import Verdict
 from ..sorting.listing import Listing
 from ..sorting.survey import Shot, survey
-from .options import load_scorer
+from .options import add_device, add_scorer, load_scorer
 from .terminal import Problems, progress_bar, say
 
 
@@ -30,7 +30,8 @@ class Scan:
         return ((shot.path, shot.verdict) for shot in self.shots(scorer, 0.0))
 
 
-def add_prompt(parser: ArgumentParser) -> None:
+def add_prompted(parser: ArgumentParser) -> None:
+    """The options of a scorer that may follow prompts."""
     parser.add_argument(
         "--prompt", metavar="TEXT", help="also score how well each image follows this, in place of its own"
     )
@@ -40,6 +41,8 @@ def add_prompt(parser: ArgumentParser) -> None:
         metavar="WEIGHT",
         help="of --prompt, or of each file's own (default: 1 with --prompt or siglip2-base, or else 0)",
     )
+    add_scorer(parser)
+    add_device(parser)
 
 
 def load_prompted(options: Namespace) -> tuple[Scorer, float | None]:

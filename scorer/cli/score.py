@@ -7,9 +7,8 @@ from ..display.gallery import check_gallery
 from ..sorting.groups import note_unknown_prompts
 from ..sorting.showing import check_sheet, ranked, save_gallery, save_ranking_sheet
 from ..sorting.survey import term_names
-from .options import add_device, add_scorer
 from .results import Line, print_ranking, printed
-from .scanning import Scan, add_prompt, load_prompted
+from .scanning import Scan, add_prompted, load_prompted
 from .terminal import say
 
 
@@ -27,9 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--gallery", type=Path, metavar="FILE", help="also write an .html page, with a row for each prompt"
     )
-    add_prompt(parser)
-    add_scorer(parser)
-    add_device(parser)
+    add_prompted(parser)
 
 
 def run(options: Namespace) -> int:
