@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -78,12 +79,15 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             make(folder, count)
+            before = os.times()
             seconds, megabytes, _ = process(
                 *("-m", "dino_aesthetic", "pick", folder / "output", "--to", folder / "best"),
                 *("--per", "prompt", "--keep", 2, "--gallery", folder / "best.html"),
                 *("--model", MODEL, "--device", "cpu", "--store", folder / "store.sqlite"),
             )
-            print(f"{count} files: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+            after = os.times()
+            busy = after.children_user + after.children_system - before.children_user - before.children_system
+            print(f"{count} files: {seconds:.1f} s, {busy:.1f} s of CPU, {megabytes:.0f} MB", flush=True)
             browse(folder / "best.html")
 
 
