@@ -42,12 +42,12 @@ def make(folder: Path, count: int) -> None:
             texts = PngImagePlugin.PngInfo()
             if number % 10 != 9:
                 picture = Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)).resize((48, 48))
+                views = random.standard_normal((1, scorer.backbone.spec.layout.size), np.float32)
                 texts.add_text(
                     "prompt", json.dumps(comfy_graph(f"subject {number // SEEDS}, at dusk", number))
                 )
             picture.save(path, pnginfo=texts, compress_level=1)
             key = content_key(path, scorer.head.framing)
-            views = random.standard_normal((1, scorer.backbone.spec.layout.size), np.float32)
             features.append(Embedding(key, views, State.OK))
             miniatures[key] = read_miniature(path)
         store.put(scorer.backbone.identity, features)
