@@ -134,6 +134,8 @@ def _completed(
         return [each for each in known if each]
     levels, signs = inspected(pixels[None], item.value_range)
     state = state_of(signs[0].tolist(), item.value_range)
+    if item.on_decoded:
+        item.on_decoded(levels)
     found: list[Embedding | Unseen] = []
     for reader, key, embedding in zip(readers, keys, known, strict=True):
         if embedding is None and trust_released and (embedding := reader.recall_released(key, state)):

@@ -89,21 +89,23 @@ class Taste:
             picks = self.picks.merged(added).merged(self.picks.beyond(self.loaded[1]))
             return Taste(self.backbone, ((1.0, picks),), Report(len(picks)))
 
-        Taste.update(path, change, repair=not self.loaded)
+        Taste.update(path, change, overwrite=True)
 
     @staticmethod
-    def update(path: PathLike, change: Callable[["Taste | None"], "Taste"], repair: bool = False) -> "Taste":
+    def update(
+        path: PathLike, change: Callable[["Taste | None"], "Taste"], overwrite: bool = False
+    ) -> "Taste":
         """Saves what `change` makes of the stored taste, or of None, while other writers wait.
 
-        With `repair`, a damaged taste counts as None.
+        With `overwrite`, it is written even if its picks are the same, and a damaged taste counts as None.
         """
         with _locked(path):
             stored = None
-            with suppress(CorruptFileError) if repair else nullcontext():
+            with suppress(CorruptFileError) if overwrite else nullcontext():
                 stored = Taste.stored(path)
             taste = change(stored)
             # Writing the same picks again would make ComfyUI run everything downstream again.
-            if stored is None or not taste.same_as(stored) or taste.backbone != stored.backbone:
+            if overwrite or stored is None or not taste.same_as(stored):
                 write_taste(path, taste.backbone, taste.members, taste.report)
         return taste
 
