@@ -175,3 +175,20 @@ def browser():
         launched = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
         yield launched
         launched.close()
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    import ray
+
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    ray.init(
+        "local",
+        num_cpus=2,
+        num_gpus=0,
+        include_dashboard=False,
+        object_store_memory=200 << 20,
+        _node_ip_address="127.0.0.1",
+    )
+    yield
+    ray.shutdown()

@@ -1,16 +1,14 @@
 """Give a model percentiles against your own images."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ..heads.calibration import Calibration
-from ..heads.headfile import check_head_target, write_head
+from ..heads.headfile import check_head_target
+from ..sorting.listing import Listing
 from .options import add_device, add_output, add_scorer, check_output, load_scorer
-from .scanning import Scan
-from .terminal import print_table, say
+from .terminal import Problems, print_table, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,12 +22,16 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     check_output(options)
-    scan = Scan(options.paths)
+    problems = Problems()
+    listing = Listing(options.paths, problem=problems, note=say)
     scorer = load_scorer(options)
     check_head_target(options.output, scorer.head)
-    scores = [verdict.score for _, verdict in scan.verdicts(scorer) if not verdict.problem]
-    write_head(replace(scorer.head, calibration=Calibration.of(scores)), options.output)
-    rows = ([level, f"{np.percentile(scores, level):+.3f}"] for level in (10, 25, 50, 75, 90))
+    with progress_bar(listing.total) as progress:
+        scorer = scorer.calibrate((path for path, _ in listing.images()), progress, unreadable=problems)
+    listing.note_others()
+    scorer.save(options.output)
+    quantiles = scorer.formula.calibrated().quantiles.numpy()
+    rows = ([level, f"{np.percentile(quantiles, level):+.3f}"] for level in (10, 25, 50, 75, 90))
     print_table(["percentile", "score"], rows, text=())
-    say(f"Wrote {options.output}, calibrated on {len(scores)} images.")
-    return scan.problems.status()
+    say(f"Wrote {options.output}.")
+    return problems.status()

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..scorer import Scorer
 from ..scoring.terms import check_weight
-from ..selection.verdict import Verdict
 from ..sorting.listing import Listing
 from ..sorting.survey import Shot, survey
 from .options import add_device, add_scorer, load_scorer
@@ -24,10 +23,6 @@ class Scan:
         with progress_bar(self._listing.total) as progress:
             yield from survey(self._listing, scorer.formula, prompt_weight, progress)
         self._listing.note_others()
-
-    def verdicts(self, scorer: Scorer) -> Iterator[tuple[Path, Verdict]]:
-        """Without the files' own prompts."""
-        return ((shot.path, shot.verdict) for shot in self.shots(scorer, 0.0))
 
 
 def add_prompted(parser: ArgumentParser) -> None:

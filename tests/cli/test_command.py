@@ -115,6 +115,8 @@ def test_calibrating_gives_a_published_head_percentiles(command, gallery, tmp_pa
     calibrated = Scorer.load(tmp_path / "mine.safetensors")
     assert torch.allclose(calibrated.score(gallery[0]), Scorer.load(tmp_path / "raw.pt").score(gallery[0]))
     assert len(calibrated.rank(gallery[0], min_percentile=75)) == 20
+    personal = calibrated.with_taste(calibrated.learn_taste(ratings=gallery[1]))
+    assert len(personal.rank(gallery[0], min_percentile=75)) == pytest.approx(20, abs=1)
 
 
 @pytest.mark.parametrize("kind", ["csv", "table"])

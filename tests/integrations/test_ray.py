@@ -3,26 +3,10 @@ from pathlib import Path
 
 import pyarrow.parquet
 import pytest
-import ray
 from fake_host import ROOT
 
 from dino_aesthetic import InputError, Scorer
 from dino_aesthetic.integrations.ray import score_to_parquet
-
-
-@pytest.fixture
-def cluster(monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    ray.init(
-        "local",
-        num_cpus=2,
-        num_gpus=0,
-        include_dashboard=False,
-        object_store_memory=200 << 20,
-        _node_ip_address="127.0.0.1",
-    )
-    yield
-    ray.shutdown()
 
 
 def test_two_workers_match_one_process_and_go_on_past_a_bad_file(cluster, command, scorer, gallery, tmp_path):
