@@ -43,6 +43,7 @@ def workspace(tmp_path, monkeypatch, gallery, dinov3_weights):
             shutil.copy(path, folder)
     for number, name in enumerate("abcd"):
         drawing(number).save(f"{name}.png")
+        drawing(number).save(f"images/{name}.png")
     rated = list(gallery[1].items())[:42]
     people = [f"r00{n},{('18-27', '28-38')[n % 2]},{('female', 'male')[n // 3]}" for n in range(1, 5)]
     rows = [
