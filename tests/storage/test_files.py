@@ -27,7 +27,7 @@ from dino_aesthetic.images.failures import State
 from dino_aesthetic.labelling.session import Session
 from dino_aesthetic.scoring.loading import read_head
 from dino_aesthetic.taste.picks import Kind, Picks
-from dino_aesthetic.taste.taste import Report
+from dino_aesthetic.taste.report import Report
 from dino_aesthetic.training import read_dataset
 
 FORMAT_1 = ROOT / "tests" / "formats" / "1"
@@ -49,7 +49,8 @@ def test_a_released_taste_scores_as_it_did():
     assert scores.tolist() == pytest.approx(EXPECTED["taste.safetensors"], abs=0.02)
 
 
-def test_a_released_store_needs_no_backbone(scorer, encoded, tmp_path):
+def test_a_released_store_needs_no_backbone(encoded, tmp_path):
+    scorer = Scorer.load(FORMAT_1 / "head-linear.safetensors", "cpu")
     expected = scorer.score(IMAGES / "cat.jpg")
     with encoded(scorer) as sizes:
         found = scorer.with_store(shutil.copy(FORMAT_1 / "store.sqlite", tmp_path)).score(IMAGES / "cat.jpg")
