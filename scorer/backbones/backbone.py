@@ -16,6 +16,7 @@ from ..errors import ModelError
 from .devices import choose_dtype, out_of_memory
 from .hub import open_file
 from .settings import plain_torch
+from .sharing import SharedState
 from .spec import BackboneSpec
 from .transformer import check_timm
 from .weights import fingerprint, read_state
@@ -69,8 +70,7 @@ class Network:
         self._built: nn.Module | None = None
         self.runtime, self.device, self.precision = runtime, runtime.device, runtime.precision
         self._lock = threading.RLock()
-        self._users = 0
-        self._placed = ExitStack()
+        self._placed = SharedState()
 
     @property
     def encoder(self) -> nn.Module:
@@ -89,25 +89,17 @@ class Network:
         tensors = (*self.encoder.parameters(), *self.encoder.buffers())
         return all(tensor.device.type == self.device.type for tensor in tensors)
 
-    @contextmanager
-    def placed(self) -> Iterator[None]:
+    def placed(self) -> AbstractContextManager[None]:
         """Holds the weights on the device until the last of any threads is done."""
-        with self._lock:
-            if not self._users:
-                try:
-                    self._placed.enter_context(self.runtime.placement(self))
-                except RuntimeError as error:
-                    if out_of_memory(error):
-                        raise ModelError(_NO_ROOM) from error
-                    raise
-            self._users += 1
+        return self._placed.held(self._place)
+
+    def _place(self, undo: ExitStack) -> None:
         try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._placed.close()
+            undo.enter_context(self.runtime.placement(self))
+        except RuntimeError as error:
+            if out_of_memory(error):
+                raise ModelError(_NO_ROOM) from error
+            raise
 
 
 class Backbone(Network):
