@@ -118,7 +118,7 @@ def test_threads_share_one_load_and_get_their_own_scores(batch):
 
 
 def test_full_framing_is_the_mean_of_crops_that_cover_the_image(scorer, photos):
-    wide, full = photos[2].resize((398, 224)), scorer.with_framing("full")
+    wide, full, scorer = photos[2].resize((398, 224)), scorer, scorer.with_framing("center")
     spoiled = wide.copy()
     spoiled.paste((0, 255, 0), (0, 0, 80, 224))
     for image in (wide, spoiled):

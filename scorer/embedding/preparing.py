@@ -53,7 +53,8 @@ def prepare_on_host(item: Item, readers: Sequence[Reader]) -> Prepared:
             if item.file is not None:
                 return Prepared(item, _from_file(item, readers))
             pixels = item.pixels()
-            salts = [f"{reader.framing} {item.value_range}" for reader in readers]
+            square = pixels.shape[1] == pixels.shape[2]  # then every framing sees the same
+            salts = [f"{'center' if square else reader.framing} {item.value_range}" for reader in readers]
             keys, known = _look_up(pixels, salts, readers)
             return Prepared(item, _completed(known, keys, pixels, item, readers, True))
     except ImageError as error:

@@ -108,7 +108,8 @@ def test_the_shipped_head_scores_as_if_pillow_had_resized(device, photos):
 
     crop = create_transform(224, crop_pct=1.0, interpolation="bicubic", normalize=False)
     reference = Scorer.load("dinov2-small", "cpu").score([crop(picture) for picture in shapes(photos)])
-    assert error(Scorer.load("dinov2-small", device).score(map(as_float, shapes(photos))), reference) < 0.02
+    scorer = Scorer.load("dinov2-small", device).with_framing("center")
+    assert error(scorer.score(map(as_float, shapes(photos))), reference) < 0.02
 
 
 @devices
