@@ -33,7 +33,7 @@ def write_random_weights(folder: Path) -> None:
     """Files in the real formats, so that our own loader runs."""
     for spec in (DEFAULT, MODELS["dinov2-small"].backbone):
         save_file(timm.create_model(spec.name, num_classes=0).state_dict(), folder / spec.weights.local_name)
-    config = transformers.SiglipConfig(text_config={"vocab_size": 8})  # only a prompt's rows are ever read
+    config = transformers.SiglipConfig(text_config={"vocab_size": 8, "bos_token_id": 1, "eos_token_id": 1})
     save_file(transformers.SiglipModel(config).state_dict(), folder / SIGLIP2_BASE.weights.local_name)
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 2, "fox": 3, "hen": 4}, "?"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()

@@ -31,7 +31,7 @@ from dino_aesthetic.backbones.hub import WEIGHTS_VARIABLE, is_at_hand
 from dino_aesthetic.backbones.siglip import SIGLIP2_BASE
 from dino_aesthetic.backbones.siglip_text import TOKENIZER
 from dino_aesthetic.backbones.transformer import linear
-from dino_aesthetic.display.plots import figure
+from dino_aesthetic.display.plots import check_plot, figure
 from dino_aesthetic.embedding.cache import cache_of
 from dino_aesthetic.embedding.store import STORE_VARIABLE
 from dino_aesthetic.heads.models import MODELS
@@ -198,9 +198,13 @@ class Benchmark:
         loaded = nodes["DinoAestheticLoader"]().run(model)[0]
         if scorer.formula.others:
             loaded = nodes["DinoAestheticFollowPrompt"]().run("a fox", 1.0, loaded)[0]
-        import_module(f"{load_pack().__name__}.scorer.embedding.cache").cache_of(loaded.backbone).limit = 0
-        node = partial(nodes["DinoAestheticBestOfN"]().run, [images], [1], [loaded])
-        self.each("Best of N node, with its sheet", node, count, recipe=recipe)
+        cache = import_module(f"{load_pack().__name__}.scorer.embedding.cache").cache_of(loaded.backbone)
+
+        def node() -> None:
+            cache.clear()  # and not turned off, since the gallery takes its features from there
+            nodes["DinoAestheticBestOfN"]().run([images], [1], [loaded])
+
+        self.each("Best of N node, with its gallery and sheet", node, count, recipe=recipe)
         listed = [Image.fromarray((image * 255).byte().numpy()) for image in images]
         self.each("rerank, PIL images", partial(rerank, listed, scorer=scorer), count, recipe=recipe)
 
@@ -359,6 +363,8 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--plot", type=Path, help="of the peers")
     options = parser.parse_args()
+    if options.plot:
+        check_plot(options.plot)
     device = choose_device(options.device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
     print(

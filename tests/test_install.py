@@ -1,6 +1,7 @@
 """A wheel and a git URL both install, and run away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -38,3 +39,8 @@ def test_installing(route, tmp_path):
     )
     assert out.startswith(str(tmp_path / "site")) and len(out.splitlines()) == 8
     assert (tmp_path / "site" / "dino_aesthetic" / "labelling" / "page" / "label.js").is_file()
+
+
+def test_comfyui_and_pip_install_the_same():
+    listed = re.search(r"^dependencies = (\[.*?^\])", (ROOT / "pyproject.toml").read_text(), re.M | re.S)[1]
+    assert re.findall('"(.*)"', listed) == (ROOT / "requirements.txt").read_text().split()

@@ -14,8 +14,8 @@ from ..errors import ImageError, InputError
 FRAMINGS = ("center", "full")
 # How far a float image may stray outside 0..1, as after a sharp resize, and still be taken for one.
 _TOLERANCE = 0.25
-# Of one image, held as floats at once: what fits a CPU's cache, or makes few kernels elsewhere.
-_STRIP_PIXELS = {True: 1 << 18, False: 4 << 20}
+# Of one image, held as floats at once: on the CPU, and on an accelerator, where fewer kernels count.
+_STRIP_PIXELS = {True: 1 << 20, False: 4 << 20}
 _HALF = 2**11
 # From version 13, Pillow shrinks a tall image's height first, which moves scores enough to follow it.
 _TALL_FIRST = int(PIL.__version__.split(".")[0]) >= 13
@@ -35,16 +35,17 @@ def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Te
     if batch.dtype == torch.uint8 and value_range is None and batch.shape[1] != 4:
         return batch.expand(-1, 3, -1, -1), torch.zeros(len(batch), 2, device=batch.device)
     low, high = value_range or _natural_range(batch.dtype)
-    strips, extremes = [], []
-    for strip in batch.split(max(1, _STRIP_PIXELS[batch.is_cpu] // batch.shape[3]), dim=2):
+    # In the batch's own order of channels and rows, so that no step has to rearrange it.
+    levels, extremes = torch.empty_like(batch[:, :3], dtype=torch.uint8), []
+    rows = max(1, _STRIP_PIXELS[batch.is_cpu] // batch.shape[3])
+    for strip, out in zip(batch.split(rows, dim=2), levels.split(rows, dim=2), strict=True):
         values = (strip.float() - low if low else strip.float()) * (255 / (high - low))
         extremes += [values.amin((1, 2, 3)), values.amax((1, 2, 3))]
         values.nan_to_num_(0.0).clamp_(0, 255)
         if values.shape[1] == 4:
             values = (values[:, :3] - 255).mul_(values[:, 3:] / 255).add_(255)
-        strips.append(values.round_().to(torch.uint8))
+        out.copy_(values.round_())
     found = torch.stack(extremes, dim=1)
-    levels = torch.cat(strips, dim=2) if len(strips) > 1 else strips[0]
     return levels.expand(-1, 3, -1, -1), torch.stack([found.amin(1), found.amax(1)], dim=1)
 
 

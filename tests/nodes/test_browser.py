@@ -217,6 +217,7 @@ def test_the_sidebar(server, page):
         batches.nth(place).locator(".dino-like").nth(place).click()
         stored(server, name, place + 1)
     expect(sidebar.locator(".dino-tastes")).to_contain_text("too few to tell")
+    expect(sidebar.locator(".dino-undo")).to_have_count(3)  # or the first would be an earlier pick's
     sidebar.locator(".dino-undo").first.click()
     stored(server, name, 2)
     expect(batches.nth(2).locator("[data-mark='1']")).to_have_count(0)
