@@ -5,6 +5,7 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
+import pipelines
 import pytest
 import torch
 from fake_host import ROOT
@@ -197,3 +198,12 @@ def test_the_nodes_follow_a_prompt_and_take_other_scores(node, host, batch):
         assert node("Rank", images=batch, extra_scores=scores, extra_weight=10.0)["indices"][0] == 3
     with pytest.raises(ValueError, match="4 images but 1 extra_scores"):
         node("BestOfN", images=batch, extra_scores=[1.0])
+
+
+def test_a_real_pipelines_prompt_counts(siglip):
+    pipe, arguments = pipelines.build("sd")
+    embedding = arguments.pop("prompt_embeds")
+    pipe.encode_prompt = lambda *_, **__: (embedding, None)  # the tiny pipeline has no text encoder
+    ranking = best_of_n(pipe, "a green meadow", n=3, keep=3, scorer=siglip, progress=False, **arguments)
+    matches = siglip.match(ranking.images, "a green meadow")
+    assert ranking.terms["prompt"] == pytest.approx(matches.tolist(), abs=1e-4) and matches.std() > 0
