@@ -19,6 +19,7 @@ from ..scorer.scoring.loading import formula_of, model_on, read_head
 from ..scorer.selection.policy import Selection
 from ..scorer.selection.ranking import Entry
 from . import host
+from .privacy import without_paths
 
 Inputs = dict[str, dict[str, Any]]
 SCORER = "DINO_AESTHETIC_SCORER"
@@ -115,7 +116,7 @@ class Unread:
         self._lines: list[str] = []
 
     def __call__(self, path: Path, reason: str) -> None:
-        self._lines.append(f"Passed over {path.name}. {reason}")
+        self._lines.append(f"Passed over {path.name}. {without_paths(reason)}")
         logging.warning("Passed over %s. %s", path, reason)
 
     def after(self, report: str) -> str:

@@ -12,6 +12,7 @@ from ..scorer import AestheticError, InputError
 from ..scorer.heads.head import Head
 from ..scorer.taste.inbox import Inbox, Mark
 from . import chosen, host, names
+from .privacy import without_paths
 from .recent import RECENT, Batch
 
 _adding = threading.Lock()
@@ -49,7 +50,7 @@ def summary(taste: str) -> dict[str, Any]:
         inbox = Inbox(names.taste_path(taste))
         outline = inbox.outline()
     except AestheticError as error:
-        return found | {"problem": str(error)}
+        return found | {"problem": without_paths(error)}
     if outline:
         found = {
             "picks": outline.report.picks,
@@ -84,8 +85,9 @@ def _settle(taste: str, inbox: Inbox) -> None:
         inbox.settle(_head_for(inbox))
         _unsaved.pop(taste, None)
     except (AestheticError, OSError) as error:
-        _unsaved[taste] = f"Your latest clicks are kept, but are not in the taste's file yet. {error}"
-        logging.warning("%s: %s", taste, _unsaved[taste])
+        problem = f"Your latest clicks are kept, but are not in the taste's file yet. {error}"
+        _unsaved[taste] = without_paths(problem)
+        logging.warning("%s: %s", taste, problem)
     host.announce()
 
 

@@ -1,7 +1,9 @@
 """Turns names from a workflow, which may be a stranger's, into paths inside ComfyUI's folders."""
 
+import hashlib
 import math
 import re
+import secrets
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
@@ -18,6 +20,7 @@ _LONGEST_NAME = 80
 _LONGEST_BYTES = 200  # file systems allow 255, and the lock's name is longer than the taste's
 _PLAIN = re.compile(r'(?!\.)[^<>:"/\\|?*]+')
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # Windows reserves these
+_SECRET = secrets.token_bytes(16)  # it need last no longer than the host's cache
 
 
 def head_files() -> dict[str, Path]:
@@ -125,8 +128,12 @@ def input_images(name: str, problem: Problem) -> list[Path]:
 
 
 def fingerprint(paths: Iterable[Path | None]) -> str:
-    """Changes when any of the files does, which tells the host to run the node again."""
-    return repr([(str(path), version_stamp(path)) for path in paths if path])
+    """A text that changes when any of the files does, which tells the host to run the node again.
+
+    The host writes it into every saved image. So it is keyed, and not even a right guess can be checked.
+    """
+    versions = ascii([(str(path), version_stamp(path)) for path in paths if path])
+    return hashlib.blake2b(versions.encode(), key=_SECRET, digest_size=8).hexdigest()
 
 
 def folder_fingerprint(*widgets: list[str | None] | None) -> object:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ..scorer import InputError
+from ..scorer import AestheticError, InputError
 from . import chosen, clicks, host
+from .privacy import without_paths
 from .recent import RECENT
 
 Body = dict[str, Any]
@@ -88,4 +89,15 @@ def _changed() -> Body:
     return {}
 
 
-ROUTES = {route.__name__: route for route in (state, batch, mark, undo, choose, place)}
+def _discreet(route: host.Route) -> host.Route:
+    def answer(body: Body) -> Body:
+        try:
+            return route(body)
+        except AestheticError as error:
+            error.args = (without_paths(error),)
+            raise
+
+    return answer
+
+
+ROUTES = {route.__name__: _discreet(route) for route in (state, batch, mark, undo, choose, place)}

@@ -320,3 +320,23 @@ def test_help_pages_are_served(server):
         f"{server.address}/extensions/dino-aesthetic/docs/DinoAestheticScore.md"
     ) as response:
         assert response.read().startswith(b"# Aesthetic Score")
+
+
+def test_a_saved_image_names_nothing_that_was_not_typed(server):
+    (server.base / "input" / "typed").mkdir()
+    Image.open(SAMPLES / "cat.jpg").save(server.base / "input" / "typed" / "hush.png")
+    server.ask("/dino-aesthetic/choose", {"taste": "hush"})
+    graph = {
+        "images": call("DinoAestheticSampleImages"),
+        "learn": call("DinoAestheticLearnTaste", liked_folder="typed", disliked_folder="", strength=1),
+        "best": call(
+            "DinoAestheticBestOfN", images=["images", 0], scorer=["learn", 0], keep=1, use_taste=True
+        ),
+        "saved": call("SaveImage", images=["best", 0], filename_prefix="private"),
+    }
+    (saved,) = server.run(graph)["saved"]["images"]
+    text = json.dumps(Image.open(server.base / "output" / saved["filename"]).info)
+    assert text.count("is_changed") == 2 and "hush" not in text and server.base.name not in text
+    again = dict(server.wait(server.start(graph))["status"]["messages"])
+    assert {"learn", "best"} <= set(again["execution_cached"]["nodes"])
+    server.ask("/dino-aesthetic/choose", {"taste": "my taste"})
