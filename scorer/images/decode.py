@@ -67,7 +67,7 @@ def read_pil(image: Image.Image) -> NDArray[np.uint8 | np.float32]:
     try:
         image.load()
         profile = image.info.get("icc_profile")
-        image = _upright(image)
+        image = upright(image)
         # Pillow's own conversion would clip these modes at 255, not scale them.
         if image.mode.startswith("I") or image.mode == "F":
             values = np.asarray(image).astype(np.float32)[..., None]
@@ -89,7 +89,7 @@ def read_pil(image: Image.Image) -> NDArray[np.uint8 | np.float32]:
         raise _unreadable(error) from error
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def upright(image: Image.Image) -> Image.Image:
     try:
         turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # viewers show a picture whose EXIF is malformed as it lies
