@@ -2,105 +2,82 @@
 
 import argparse
 import csv
-import io
 import tempfile
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from versions import COPIES, FORMS, RETOUCHES, graphics
 
-from dino_aesthetic import Scorer
 from dino_aesthetic.images.inputs import content_key
 from dino_aesthetic.selection.verdict import Verdict
 from dino_aesthetic.sorting.duplicates import find_copies
 from dino_aesthetic.sorting.headers import read_header
-from dino_aesthetic.sorting.miniatures import read_miniature
 from dino_aesthetic.sorting.survey import Shot
 
 
-def saved(
-    kind: str, scale: float = 1, kernel: int = Image.LANCZOS, **how: int
-) -> Callable[[Image.Image], bytes]:
-    def save(picture: Image.Image) -> bytes:
-        data = io.BytesIO()
-        picture.resize([round(side * scale) for side in picture.size], kernel).save(data, kind, **how)
-        return data.getvalue()
-
-    return save
+def pictures_among(paths: Iterable[Path]) -> list[list[Shot]]:
+    return find_copies([Shot(path, read_header(path), Verdict(0.0), content_key(path)) for path in paths])
 
 
-COPIES = {
-    "PNG": saved("PNG", compress_level=1),
-    "JPEG 90": saved("JPEG", quality=90),
-    "JPEG 50": saved("JPEG", quality=50),
-    "WebP 75": saved("WEBP", quality=75, method=0),
-    "1.5 times, bicubic": saved("JPEG", 1.5, Image.BICUBIC, quality=95),
-    "three quarters, nearest": saved("BMP", 0.75, Image.NEAREST),
-    "half, JPEG 80": saved("JPEG", 0.5, quality=80),
-    "a third, JPEG 75": saved("JPEG", 1 / 3, Image.BILINEAR, quality=75),
-}
+def merged(pairs: Iterable[tuple[bytes, bytes]]) -> int:
+    """How many of these pairs of files are taken for one picture."""
+    count = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = Path(scratch, "a"), Path(scratch, "b")
+        for pair in pairs:
+            for path, data in zip(paths, pair, strict=True):
+                path.write_bytes(data)
+            count += len(pictures_among(paths)) == 1
+    return count
 
 
-def shot_of(path: Path, verdict: Verdict) -> Shot:
-    return Shot(path, read_header(path), verdict, content_key(path), read_miniature(path))
+def measure_copies(paths: list[Path], pictures: list[Image.Image]) -> None:
+    """Each kind among all the originals, as in a real folder."""
+    total = 0
+    for name, save in COPIES.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            copies = [Path(scratch, path.name) for path in paths]
+            for path, picture in zip(copies, pictures, strict=True):
+                path.write_bytes(save(picture))
+            found = [{shot.path.name for shot in files} for files in pictures_among(paths + copies)]
+        missed = sum(map(len, found)) - len(paths)
+        print(
+            f"{name}: missed {missed}, and merged {sum(len(names) > 1 for names in found)} wrongly",
+            flush=True,
+        )
+        total += missed
+    print(f"Missed copies: {total} of {len(COPIES) * len(paths)} ({total / len(COPIES) / len(paths):.2%})")
 
 
-def distances(a: Shot, b: Shot) -> tuple[float, float]:
-    first, second = (np.frombuffer(shot.miniature or b"", np.uint8).astype(int) for shot in (a, b))
-    return abs(first - second).max(), abs(first - second).mean()
+def measure_changes(pictures: list[Image.Image]) -> None:
+    random = np.random.default_rng(0)
+    changed = {
+        name: [(each, change(each, random)) for each in pictures] for name, change in RETOUCHES.items()
+    }
+    print("Changed pictures that were taken for copies, as", "; ".join(FORMS))
+    for name, pairs in (changed | graphics()).items():
+        counts = [merged((first(a), second(b)) for a, b in pairs) for first, second in FORMS.values()]
+        print(f"  {name}: {counts} of {len(pairs)} each", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with generations")
-    parser.add_argument("--folds", default="34", help="012 to choose thresholds, 34 (default) to report")
+    parser.add_argument("--folds", default="34", help="012 to choose limits, 34 (default) to report")
+    parser.add_argument("--every", type=int, default=1, help="take one image in this many")
     options = parser.parse_args()
     folder = options.data / "generations"
     with (folder / "images.csv").open(encoding="utf-8") as table:
-        rows = [row for row in csv.DictReader(table) if row["fold"] in options.folds]
-    scorer = Scorer.load("dinov2-small")
-    originals = [
-        shot_of(*each) for each in scorer.with_store().judge([folder / row["image"] for row in rows])
-    ]
-    rows = [row for row, shot in zip(rows, originals, strict=True) if not shot.verdict.problem]
-    originals = [shot for shot in originals if not shot.verdict.problem]
-    merged = find_copies(originals)
-    print(f"Taken for a copy of another picture: {len(merged)} of {len(originals)}")
-    for copy, original in merged.items():
-        print(" ", originals[copy].path.name, originals[original].path.name)
-    by_prompt: dict[str, list[Shot]] = {}
-    for row, shot in zip(rows, originals, strict=True):
-        by_prompt.setdefault(row["prompt"], []).append(shot)
-    rivals = [
-        distances(a, b) for group in by_prompt.values() for at, a in enumerate(group) for b in group[:at]
-    ]
+        listed = [folder / row["image"] for row in csv.DictReader(table) if row["fold"] in options.folds]
+    paths = list({content_key(path): path for path in listed[:: options.every]}.values())
+    pictures = [Image.open(path).convert("RGB") for path in paths]
     print(
-        f"Of {len(rivals)} pairs of one prompt, the closest (most, mean):",
-        np.round(sorted(rivals)[:4], 1).tolist(),
+        f"Taken for a copy of another generation: {len(paths) - len(pictures_among(paths))} of {len(paths)}"
     )
-    missed: Counter[str] = Counter()
-    for name, save in COPIES.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            copies = []
-            for place, shot in enumerate(originals):
-                path = Path(scratch, str(place))
-                path.write_bytes(save(Image.open(shot.path).convert("RGB")))
-                # Scores count only between files of one size.
-                scored = read_header(path).size == shot.header.size and name != "PNG"
-                copies.append(shot_of(path, next(scorer.judge(path))[1] if scored else shot.verdict))
-            found = find_copies(originals + copies)
-        count = len(originals)
-        missed[name] = sum(found.get(at, at) != found.get(at + count, at + count) for at in range(count))
-        most, mean = np.quantile(
-            [distances(*pair) for pair in zip(originals, copies, strict=True)], 0.995, axis=0
-        )
-        print(
-            f"{name}: missed {missed[name]}; 99.5% lie within {most:.0f} anywhere and {mean:.1f} on average"
-        )
-    total = len(COPIES) * len(originals)
-    print(f"Missed copies: {missed.total()} of {total} ({missed.total() / total:.2%})")
+    measure_copies(paths, pictures)
+    measure_changes(pictures[::8])
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from ..embedding.store import Store
 from ..errors import InputError
 from ..selection.policy import Selection, check_count
 from ..selection.ranking import Ranking
-from .duplicates import find_copies
 from .groups import check_grouping, grouped
+from .pictures import Rescore, pictures_of
 from .survey import Shot
 
 
@@ -55,7 +55,7 @@ class Rules:
         self.selection(1)
 
     def selection(self, total: int) -> Selection:
-        """For a group of this many pictures."""
+        """The selection for a group with this many sound pictures."""
         keep = self.keep if self.share is None else max(1, math.ceil(round(self.share * total, 6)))
         return Selection(keep, self.diversity, self.min_score, self.min_percentile, if_too_few="skip")
 
@@ -76,7 +76,9 @@ class Outcome:
         return self.shot.verdict.score if self.shot else None
 
 
-def choose(shots: Sequence[Shot], rules: Rules, store: Store | None = None) -> list[Outcome]:
+def choose(
+    shots: Sequence[Shot], rules: Rules, store: Store | None = None, rescore: Rescore = lambda _: ()
+) -> list[Outcome]:
     """Those that competed, group by group and best first; then the rest."""
     aside, sound, failed = [], [], []
     for shot in shots:
@@ -87,21 +89,20 @@ def choose(shots: Sequence[Shot], rules: Rules, store: Store | None = None) -> l
             aside.append(Outcome(shot.path, Reason.TOO_SMALL, shot, f"{width}x{height}"))
         else:
             sound.append(shot)
-    originals = find_copies(sound, store)
-    copies: dict[Path, list[Path]] = {}
-    for copy, original in originals.items():
-        copies.setdefault(sound[original].path, []).append(sound[copy].path)
-        aside.append(Outcome(sound[copy].path, Reason.COPY, sound[copy], f"of {sound[original].path}"))
-    pictures = [shot for place, shot in enumerate(sound) if place not in originals]
-    ranked = [outcome for group in grouped(pictures + failed, rules.per) for outcome in _ranked(group, rules)]
+    pictures = pictures_of(sound, rules.per, store, rescore)
+    copies = {each.shot.path: tuple(copy.path for copy in each.copies) for each in pictures if each.copies}
+    for each in pictures:
+        aside += [Outcome(copy.path, Reason.COPY, copy, f"of {each.shot.path}") for copy in each.copies]
+    groups = grouped([each.shot for each in pictures] + failed, rules.per)
+    ranked = [outcome for group in groups for outcome in _ranked(group, rules)]
     return [
-        replace(outcome, copies=tuple(copies[outcome.source])) if outcome.source in copies else outcome
+        replace(outcome, copies=copies[outcome.source]) if outcome.source in copies else outcome
         for outcome in ranked
     ] + aside
 
 
 def _ranked(group: list[Shot], rules: Rules) -> list[Outcome]:
-    selection = rules.selection(len(group))
+    selection = rules.selection(sum(not shot.verdict.problem for shot in group))
     ranking = Ranking.of(group, [shot.verdict for shot in group], selection)
     kept = len(ranking.split(selection)[0])
     outcomes = []

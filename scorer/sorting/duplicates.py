@@ -1,104 +1,133 @@
 """Finds the files that hold one picture: the same bytes, a re-save, or another size.
 
-It goes by pixels, not by a backbone's features, so its limits hold under every model.
+Miniatures only suggest a copy; the pixels decide. Neither depends on the model.
 """
 
 import math
-import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
+from ..embedding.cache import Embedding
 from ..embedding.store import Store
 from ..errors import ImageError
+from ..images.failures import State
 from .miniatures import SIDE, read_miniature, save_miniatures, stored_miniature
+from .sameness import same_picture
 from .survey import Shot
 from .threads import in_threads
 
 # Levels of 255 by which two miniatures of one picture may differ: anywhere, and on average.
-# Higher ones would catch harsher re-saves, and begin to take a retouched face for a copy.
-# benchmarks/duplicates.py chose them on folds 0 to 2 of the rated generations.
-_MOST_APART, _MEAN_APART, _MEAN_APART_AT_ONE_SIZE = 16, 2.5, 1.5
-# A miniature shows neither grain nor blur, but saving again doesn't improve a picture. So a file that
-# is better by this much, in log-odds, is no copy. A lower one would part JPEGs from their originals.
-_BETTER = 1.0
+_MOST_APART, _MEAN_APART = 16, 2.5
 # Faint pictures, such as fine textures and night skies, all lie that close. So two may also differ
 # by no more than this share of their contrast; unrelated ones differ by about half of it or more.
 _OF_CONTRAST = 0.25
-_SHAPE = 0.03  # by how much the aspect ratio may differ, as when a side is rounded to a multiple of 8
 # Only files that share a bucket are compared. A bucket is the brightness at some places, rounded to
 # a step. More tables miss fewer copies; more places, or a finer step, make fewer needless comparisons.
 _TABLES, _PLACES, _STEP = 12, 14, 20
-_CROWD = 24  # pictures that a bucket holds. It keeps the time linear when thousands look nearly alike.
-_LOSSY = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF", "GIF")
+# These keep the time linear when thousands look nearly alike: the pictures that a bucket holds,
+# and how many of the closest a file is compared with.
+_CROWD, _TRIES = 24, 3
+_STORED_AS = "same picture 1"  # a change in `same_picture` needs a new number
+_LOSSLESS = ("PNG", "BMP", "TIFF")
 
 
-def find_copies(shots: Sequence[Shot], store: Store | None = None) -> dict[int, int]:
-    """For the position of each copy, that of the file which stands for it."""
+def find_copies(
+    shots: Sequence[Shot],
+    store: Store | None = None,
+    may_join: Callable[[Shot, Shot], bool] = lambda *_: True,
+) -> list[list[Shot]]:
+    """The files of each picture, in the order given. `may_join` can keep two files apart."""
     if len(shots) < 2:
-        return {}
+        return [[shot] for shot in shots]
     miniatures = _miniatures(shots, store)
-    buckets = _buckets(miniatures)
+    buckets, pixels = _buckets(miniatures), _Pixels(store)
     members: dict[int, list[int]] = defaultdict(list)
-    by_content: dict[bytes, int] = {}
-    copies = {}
-    # Each is compared with the files that stand for a picture, never with other copies,
-    # so that a slow drift, as in the frames of a clip, doesn't chain into one picture.
-    for place in sorted(range(len(shots)), key=lambda place: _preference(shots[place])):
+    by_content: dict[bytes, list[int]] = defaultdict(list)
+    pictures: dict[int, list[int]] = {}  # by the position of its fullest file
+    witnesses: dict[int, dict[object, Shot]] = {}  # of each picture: a file for each size and origin
+
+    def fits(shot: Shot, first: int) -> bool:
+        return all(may_join(shot, other) and _made_alike(shot, other) for other in witnesses[first].values())
+
+    def matches(shot: Shot, first: int) -> bool:
+        # Against the fullest file, so that the frames of a slow fade don't chain into one picture.
+        # And against its equal, since a poor file can match two that differ from each other.
+        equal = next((each for each in witnesses[first].values() if _form(each) == _form(shot)), shots[first])
+        return pixels.agree(shot, shots[first]) and (equal is shots[first] or pixels.agree(shot, equal))
+
+    for place in sorted(range(len(shots)), key=lambda place: _fullness(shots[place]), reverse=True):
+        shot = shots[place]
         shared = [bucket for bucket in buckets[place].tolist() if bucket >= 0]
-        original = by_content.get(shots[place].key)
-        if original is None and (near := {other for bucket in shared for other in members[bucket]}):
-            original = _closest(place, sorted(near), shots, miniatures)
-        by_content[shots[place].key] = place if original is None else original
-        if original is not None:
-            copies[place] = original
-            continue
-        for bucket in shared:
+        first = next((first for first in by_content[shot.key][:-_CROWD:-1] if fits(shot, first)), None)
+        if first is None:
+            near = {other for bucket in shared for other in members[bucket]}
+            tries = _closest(place, [other for other in sorted(near) if fits(shot, other)], miniatures)
+            first = next((other for other in tries if matches(shot, other)), place)
+            by_content[shot.key].append(first)
+        pictures.setdefault(first, []).append(place)
+        witnesses.setdefault(first, {}).setdefault((_form(shot), shot.header.origin), shot)
+        for bucket in shared if first == place else ():
             if len(members[bucket]) < _CROWD:
                 members[bucket].append(place)
-    return copies
+    pixels.save()
+    return [[shots[place] for place in places] for places in sorted(map(sorted, pictures.values()))]
 
 
-def _preference(shot: Shot) -> tuple[object, ...]:
-    """The one with its workflow, then the largest; of equals, the plainest name."""
-    header = shot.header
-    try:
-        size = os.stat(shot.path).st_size
-    except OSError:
-        size = 0
-    pixels = header.size[0] * header.size[1]
-    name = (len(shot.path.parts), len(shot.path.name))
-    return (not header.origin.recorded, -pixels, header.format in _LOSSY, -size, *name)
+def _form(shot: Shot) -> tuple[tuple[int, int], str]:
+    return shot.header.size, shot.header.format
 
 
-def _closest(place: int, near: list[int], shots: Sequence[Shot], miniatures: NDArray[np.uint8]) -> int | None:
+def _fullness(shot: Shot) -> tuple[int, bool]:
+    return math.prod(shot.header.size), shot.header.format in _LOSSLESS
+
+
+def _made_alike(a: Shot, b: Shot) -> bool:
+    """Whether their prompts and seeds agree, as far as they are known."""
+    one, other = a.header.origin, b.header.origin
+    return not one.differs_in_seed(other) and not (
+        one.subject and other.subject and one.subject != other.subject
+    )
+
+
+class _Pixels:
+    """Compares files by their pixels. The store keeps the answers, so that no later run decodes them."""
+
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+        self._fresh: dict[bytes, bool] = {}
+
+    def agree(self, a: Shot, b: Shot) -> bool:
+        if a.key == b.key:
+            return True
+        key = xxhash.xxh3_128_digest(b"".join(sorted((a.key, b.key))))
+        if self._store is not None and (row := self._store.get(_STORED_AS, key)):
+            return bool(row.views.item())
+        if key not in self._fresh:
+            self._fresh[key] = same_picture(a.path, b.path)
+        return self._fresh[key]
+
+    def save(self) -> None:
+        if self._store is not None:
+            rows = (
+                Embedding(key, np.full((1, 1), same, np.float32), State.OK)
+                for key, same in self._fresh.items()
+            )
+            self._store.put(_STORED_AS, rows)
+
+
+def _closest(place: int, near: list[int], miniatures: NDArray[np.uint8]) -> list[int]:
+    if not near:
+        return []
     others, own = miniatures[near], miniatures[place]
     apart = np.maximum(others, own) - np.minimum(others, own)
     contrast = int(np.ptp(own.reshape(3, -1), axis=1).max())
-    close = np.flatnonzero(apart.max(axis=1) <= min(_MOST_APART, _OF_CONTRAST * contrast))
-    for mean, row in sorted(zip(apart[close].mean(axis=1).tolist(), close.tolist(), strict=True)):
-        if _is_copy(shots[place], shots[near[row]], mean):
-            return near[row]
-    return None
-
-
-def _is_copy(copy: Shot, original: Shot, mean_apart: float) -> bool:
-    if mean_apart and copy.header.origin.differs_in_seed(original.header.origin):
-        return False
-    # Sorted, since one of them may be turned by its EXIF tag.
-    (short, long), (other_short, other_long) = sorted(copy.header.size), sorted(original.header.size)
-    if (short, long) == (other_short, other_long):
-        return mean_apart <= _MEAN_APART_AT_ONE_SIZE and _quality(copy) - _quality(original) <= _BETTER
-    same_shape = math.isclose(long * other_short, other_long * short, rel_tol=_SHAPE)
-    return same_shape and mean_apart <= _MEAN_APART
-
-
-def _quality(shot: Shot) -> float:
-    """In log-odds, and without the prompt's term, since a copy has often lost its prompt."""
-    verdict = shot.verdict
-    return (verdict.score - verdict.terms.get("prompt", 0.0)) * verdict.sharpness
+    means = apart.mean(axis=1)
+    close = (apart.max(axis=1) <= min(_MOST_APART, _OF_CONTRAST * contrast)) & (means <= _MEAN_APART)
+    return [near[row] for row in np.argsort(means, kind="stable").tolist() if close[row]][:_TRIES]
 
 
 def _buckets(miniatures: NDArray[np.uint8]) -> NDArray[np.int64]:
