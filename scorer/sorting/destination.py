@@ -1,9 +1,9 @@
-"""A folder that copies go to: what earlier runs left in it, and what this run adds."""
+"""A folder that copies go to: what this run moves aside in it, and what it writes."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,94 +14,132 @@ from filelock import FileLock, Timeout
 
 from ..embedding.stages import Progress
 from ..errors import StorageError
+from ..storage.files import write_failure
 from .choosing import Reason
-from .copying import Parcel, copy_image, copy_sidecar, is_untouched_copy
+from .leftovers import leftovers
 from .listing import Note, counted
-from .manifest import Row, read_manifest
-from .naming import Names
-from .sidecars import Sidecars, names_in
+from .manifest import Row, is_inside, read_manifest, write_manifest
+from .parcels import Parcel
+from .placement import Place, Placement
+from .sidecars import names_in
 from .threads import in_threads
 
-EARLIER = "earlier"  # the reason, in a manifest, of a copy that another run made
+_EARLIER = "earlier"  # the reason, in a manifest, of a copy that another run made
 _ASIDE = ".earlier"
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _WRITERS = 8  # each waits for the disk most of the time
 
 
 class Destination:
-    def __init__(self, folder: Path, of_picks: bool) -> None:
-        self.of_picks = of_picks  # or else of rejects
-        self.given, self.folder = folder, folder.resolve()
+    def __init__(self, folder: Path, of_picks: bool, note: Note) -> None:
+        """It holds picks or, if not `of_picks`, rejects."""
+        self.given, self.folder, self._of_picks, self._note = folder, folder.resolve(), of_picks, note
+        self._earlier = read_manifest(self.folder)
+
+    def plan(
+        self, parcels: Sequence[Parcel], versions: Mapping[str, str], linked: Container[str], add: bool
+    ) -> list[Path]:
+        """Gives each parcel its file, and changes nothing yet.
+
+        `versions` has every file of this run, and `linked` every file that one of them is a link to.
+        """
+        list(in_threads(lambda parcel: (parcel.source_hash, parcel.hashes), parcels, _WRITERS))
         # The picks' manifest also lists the rejects, whose folder may lie inside this one.
-        own = (Reason.PICKED, EARLIER)
-        self._earlier = [row for row in read_manifest(self.folder) if not of_picks or row.reason in own]
-        self._by_folder: dict[str, list[Row]] = defaultdict(list)
-        for row in self._earlier:
-            self._by_folder[os.path.dirname(row.destination)].append(row)
-        self._names: dict[Path, Names] = {}
-        self._parcels: dict[Path, Parcel] = {}
-        self.outdated: list[Path] = []
-        self.carried: list[Row] = []
+        own = [
+            row
+            for row in self._earlier
+            if is_inside(row.destination, self.folder)
+            and (not self._of_picks or row.reason in (Reason.PICKED, _EARLIER))
+        ]
+        self._plan = Placement(self.folder, parcels, leftovers(own, self._earlier, versions, linked), add)
+        self._work = [place for place in self._plan.places if place.has_work]
+        written_to = {place.target.parent for place in self._work}
+        for folder in written_to | {self.folder / _ASIDE for _ in self._plan.leaving}:
+            if folder.resolve() != folder:
+                raise StorageError(
+                    f"{folder} leads through a link to {folder.resolve()}, and pick writes nothing through "
+                    "links. Remove the link, or choose another folder."
+                )
+        return [place.target for place in self._plan.places]
 
     def __len__(self) -> int:
-        return len(self._parcels)
+        return len(self._work)
 
-    def add(self, parcel: Parcel, subfolder: Path, version: str) -> Path:
-        if subfolder not in self._names:
-            folder = self.folder / subfolder
-            self._names[subfolder] = Names(folder, self._by_folder[str(folder)])
-        target = self._names[subfolder].give(parcel, version)
-        self._parcels[target] = parcel
-        return target
+    def report(self, dry_run: bool) -> None:
+        """Says what is left as it is."""
+        for place in self._plan.places:
+            for path in place.left.changed if place.left else ():
+                if path == place.target:
+                    self._note(f"{path} was changed after it was copied, and is left as it is.")
+                else:
+                    self._note(
+                        f"{path} differs from what was copied, so it and its picture are left as they are."
+                    )
+            if place.parcel.remark:
+                self._note(f"{place.target} {place.parcel.remark}.")
+        if theirs := sum(not place.written(done=True) for place in self._plan.places):
+            self._note(
+                f"{self.given} already had {counted(theirs, 'image')} as files of yours, left as they are."
+            )
+        if staying := {each.path for each in self._plan.staying}:
+            changed = sum(bool(each.changed) for each in self._plan.staying)
+            because = f", {changed} of them changed by you" if changed else ""
+            self._note(
+                f"{self.given} also holds {counted(len(staying), 'image')} from earlier runs{because}."
+            )
+        for each in self._plan.outdated if dry_run else ():
+            self._note(f"{each.path} has lost its place, and would be moved aside.")
 
-    def review(self, versions: Mapping[str, str]) -> None:
-        """Once all is added. An earlier copy is outdated if its source, one of `versions`, lost its place."""
-        for row in self._earlier:
-            copy = Path(row.destination)
-            if copy in self._parcels or not copy.is_file():
-                continue
-            judged_again = versions.get(row.source) == row.source_version
-            if judged_again and is_untouched_copy(Path(row.source), copy):
-                self.outdated.append(copy)
-            else:
-                self.carried.append(row._replace(reason=EARLIER))
-
-    def set_outdated_aside(self, note: Note) -> None:
-        if not self.outdated:
-            return
-        aside = next(path for number in count(1) if not (path := self.folder / _ASIDE / str(number)).exists())
-        sidecars = Sidecars()
-        staying = [*self._parcels, *(Path(row.destination) for row in self.carried)]
-        needed = {sidecar for image in staying for sidecar in sidecars.of(image)}
-        for image in self.outdated:
-            # The image goes last, so that a run that is cut short finds it again.
-            for path in [*(each for each in sidecars.of(image) if each not in needed), image]:
-                if path.exists():
-                    os.renames(path, aside / path.relative_to(self.folder))
-        note(f"Moved {counted(len(self.outdated), 'earlier file')} that lost their place to {aside}.")
-
-    def fill(self, note: Note, progress: Progress | None = None) -> None:
-        for subfolder in {Path(), *self._names}:
-            for name in filter(_PARTIAL.fullmatch, names_in(self.folder / subfolder)):
-                (self.folder / subfolder / name).unlink()  # left by a run that was killed
-        sidecars: dict[Path, Path] = {}  # a.png and a.jpg may share one
-        for target, parcel in self._parcels.items():
-            sidecars |= parcel.sidecar_targets(target)
-        # Captions first: an image is never there without its own.
-        self._each(lambda target: copy_sidecar(sidecars[target], target), list(sidecars), note)
-        self._each(
-            lambda target: copy_image(self._parcels[target], target), list(self._parcels), note, progress
-        )
-
-    @staticmethod
-    def _each(
-        copy: Callable[[Path], str], targets: list[Path], note: Note, progress: Progress | None = None
-    ) -> None:
-        for target, remark in zip(targets, in_threads(copy, targets, _WRITERS), strict=True):
-            if remark:
-                note(f"{target} {remark}.")
+    def fill(self, rows: Sequence[Row], progress: Progress | None = None) -> None:
+        """Carries out the plan. `rows` say what became of every file of this run."""
+        for folder in {self.folder, *(place.target.parent for place in self._work)}:
+            for name in filter(_PARTIAL.fullmatch, names_in(folder)):
+                (folder / name).unlink()  # left by a run that was killed
+        self._set_aside()
+        # The manifest comes first, so that a run that is cut short has left its plan.
+        write_manifest(self.folder, self._rows(rows, done=False))
+        by_stem = defaultdict(list)  # a.png and a.jpg share a caption, so one thread writes both
+        for place in self._work:
+            by_stem[place.target.parent, place.target.stem].append(place)
+        for written in in_threads(_write, by_stem.values(), _WRITERS):
             if progress:
-                progress(1)
+                progress(written)
+        if any(place.ours for place in self._work):
+            write_manifest(self.folder, self._rows(rows, done=True))
+
+    def _set_aside(self) -> None:
+        if not self._plan.leaving:
+            return
+        folders = (self.folder / _ASIDE / str(number) for number in count(1))
+        aside = next(path for path in folders if not os.path.lexists(path))
+        for path in self._plan.leaving:
+            target = aside / path.relative_to(self.folder)
+            try:
+                os.renames(path, target)
+            except OSError as error:
+                raise write_failure(target, error) from error
+        if outdated := self._plan.outdated:
+            self._note(
+                f"Moved {counted(len(outdated), 'earlier pick')} that no longer had a place to {aside}."
+            )
+        else:
+            self._note(f"Moved {counted(len(self._plan.leaving), 'outdated file')} to {aside}.")
+
+    def _rows(self, rows: Sequence[Row], done: bool) -> Iterator[Row]:
+        places = {str(place.parcel.source): place for place in self._plan.places}
+        for row in rows:
+            if place := places.get(row.source):
+                yield row._replace(source_hash=place.parcel.source_hash, written=place.written(done))
+            elif self._of_picks or row.reason != Reason.PICKED:
+                yield row
+        for each in self._plan.staying:
+            yield each.row._replace(reason=_EARLIER)
+
+
+def _write(places: list[Place]) -> int:
+    for place in places:
+        place.parcel.write(place.target, place.wanted, place.ours)
+    return len(places)
 
 
 @contextmanager

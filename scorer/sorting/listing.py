@@ -13,11 +13,11 @@ from ..errors import InputError, StorageError
 from ..images.folders import Problem, find_images, warn_unread
 from ..storage.files import PathLike
 from .headers import Header, read_header
-from .manifest import MANIFEST_NAME, Row, read_manifest, version_of
+from .leftovers import is_as_copied
+from .manifest import MANIFEST_NAME, Row, is_inside, read_manifest
 
 Note = Callable[[str], object]  # told what was passed over, or done another way
 Paths = PathLike | Iterable[PathLike]
-_SAME_TIME = 2.0  # seconds: FAT keeps modification times no finer
 
 
 def warn(message: str) -> None:
@@ -39,6 +39,7 @@ class Listing:
         self.others: Counter[str] = Counter()  # by extension
         self._left_out = [path.resolve() for path in leave_out]
         self._real_folders: dict[Path, Path] = {}
+        self._passed_over: dict[Path, bool] = {}  # of the files that a manifest names
         self._copies: dict[Path, list[dict[str, Row]]] = {}
         found: dict[Path, None] = {}
         for path in dict.fromkeys(given):
@@ -122,26 +123,26 @@ class Listing:
                 yield path
 
     def _is_earlier_copy(self, path: Path) -> bool:
-        """Whether `pick` made it, from a file that is in this listing and has not changed since."""
+        """Whether `pick` made it from a file that is in this listing, and neither has changed since."""
         real = self.real(path)
-        for rows in self._copies_above(real.parent):
-            row = rows.get(str(real))
-            if not row or version_of(row.source) != row.source_version:
-                continue
+        row = next((rows[str(real)] for rows in self._copies_above(real.parent) if str(real) in rows), None)
+        if row is None:
+            return False
+        if real not in self._passed_over:
             source = Path(row.source)
             listed = source in self._named or _is_under(source, self._folders)
-            if listed and not _is_under(source, self._left_out):
-                with suppress(OSError):
-                    return abs(source.stat().st_mtime - real.stat().st_mtime) <= _SAME_TIME
-        return False
+            is_here = listed and not _is_under(source, self._left_out)
+            self._passed_over[real] = is_here and is_as_copied(row)
+        return self._passed_over[real]
 
     def _copies_above(self, folder: Path) -> list[dict[str, Row]]:
         """From the manifests in this folder and those around it, by destination."""
         if folder not in self._copies:
             self._copies[folder] = [] if folder == folder.parent else self._copies_above(folder.parent)
             with suppress(StorageError):  # without it they are still found to be copies
-                if rows := read_manifest(folder):
-                    self._copies[folder] = [{row.destination: row for row in rows}, *self._copies[folder]]
+                rows = (row for row in read_manifest(folder) if is_inside(row.destination, folder))
+                if by_copy := {row.destination: row for row in rows}:
+                    self._copies[folder] = [by_copy, *self._copies[folder]]
         return self._copies[folder]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import os
 from collections.abc import Iterable
@@ -11,24 +12,34 @@ from typing import NamedTuple
 
 from ..errors import StorageError
 from ..storage.files import FileKind, replacing
-from ..storage.text import as_cell
+from ..storage.text import as_cell, plain
 
 MANIFEST_NAME = "dino-aesthetic-manifest.csv"
+_SAMPLE = 50  # copies that are looked for, to tell where a folder used to be
+# For each ending of a name, such as ".png" or ".txt", the hash of what was written under it.
+# While a file is being replaced there are two, and an empty one stands for no file.
+Written = dict[str, list[str]]
 
 
 class Row(NamedTuple):
-    """Paths are absolute, so no spreadsheet takes one for a formula."""
+    """Paths are absolute here, and relative to the manifest in the file."""
 
     source: str
     destination: str  # empty if it was not copied
     score: str
     reason: str
     detail: str
-    source_version: str  # ComfyUI uses a name again once its file is deleted
+    source_version: str
+    source_hash: str = ""
+    written: Written | None = None  # empty if the file was the user's, and None if it is not known
+
+
+_COLUMNS = list(Row._fields)
+_COLUMNS_2 = _COLUMNS[:6]  # of format 2, whose paths are absolute
 
 
 def version_of(path: str | Path) -> str:
-    """Empty if there is no such file."""
+    """The file's size and time, or nothing if there is no such file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -40,32 +51,79 @@ def score_cell(score: float | None) -> str:
     return f"{score:.6f}" if score is not None and math.isfinite(score) else ""
 
 
+def relative(path: str, folder: Path) -> str:
+    """The path as the manifest gives it. It starts with a dot, so no spreadsheet takes it for a formula."""
+    try:
+        text = os.path.relpath(path, folder).replace(os.sep, "/")
+    except ValueError:  # it is empty, or on another drive
+        return path
+    return text if text.startswith("../") else f"./{text}"
+
+
 def read_manifest(folder: Path) -> list[Row]:
-    """The rows of the copies in this folder, which must be given as a real path."""
+    """The rows of this folder's manifest, if it has one. The folder must be given as a real path."""
     path = folder / MANIFEST_NAME
     try:
         with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            lines = csv.reader(file)
-            if next(lines, list(Row._fields)) != list(Row._fields):
+            first = file.readline()
+            file.seek(0)
+            # A spreadsheet saves it with the separator of its own locale.
+            lines = filter(any, csv.reader(file, delimiter=max(",;\t", key=first.count)))
+            columns = list(map(plain, next(lines, _COLUMNS)))
+            if columns not in (_COLUMNS, _COLUMNS_2):
                 raise csv.Error("its columns are not ours")
-            rows = (Row(*line) for line in lines if line)
-            return [row for row in rows if row.destination and _is_inside(row.destination, folder)]
+            rows = [_row(line, folder) for line in lines]
     except (FileNotFoundError, NotADirectoryError):
         return []
-    except (csv.Error, TypeError, OSError) as error:
+    except (csv.Error, TypeError, ValueError, AttributeError, OSError) as error:
         raise StorageError(f"{path} can't be read as a manifest ({error}). Move it away.") from error
+    return _followed(rows, folder) if columns == _COLUMNS_2 else rows
 
 
-def _is_inside(path: str, folder: Path) -> bool:
-    return os.path.normpath(path).startswith(os.path.join(folder, ""))
+def _row(line: list[str], folder: Path) -> Row:
+    source, destination = (cell and os.path.normpath(os.path.join(folder, cell)) for cell in line[:2])
+    written = None
+    if cell := "".join(line[7:]):
+        written = {ending: list(map(str, hashes)) for ending, hashes in json.loads(cell).items()}
+    return Row._make([source, destination, *line[2:6], "".join(line[6:7]), written])
+
+
+def _followed(rows: list[Row], folder: Path) -> list[Row]:
+    """Rows with absolute paths, as they would be had they been written where the folder is now."""
+    copies = [row.destination for row in rows if row.destination][:_SAMPLE]
+    if not copies or is_inside(copies[0], folder):
+        return rows
+
+    def moved(path: str, home: Path) -> str:
+        return path and os.path.normpath(os.path.join(folder, relative(path, home)))
+
+    def found(home: Path) -> int:
+        return sum(is_inside(copy, home) and os.path.isfile(moved(copy, home)) for copy in copies)
+
+    home = max(Path(copies[0]).parents, key=found)
+    if not found(home):
+        return rows
+    # The originals have either come along, or stayed where they were.
+    sources = (new if os.path.exists(new := moved(row.source, home)) else row.source for row in rows)
+    return [
+        row._replace(source=source, destination=moved(row.destination, home))
+        for row, source in zip(rows, sources, strict=True)
+    ]
+
+
+def is_inside(path: str, folder: Path) -> bool:
+    return path.startswith(os.path.join(folder, ""))
 
 
 def write_manifest(folder: Path, rows: Iterable[Row]) -> None:
     with replacing(folder / MANIFEST_NAME, MANIFEST_FILE) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape", newline="")
         writer = csv.writer(text)
-        writer.writerow(Row._fields)
-        writer.writerows(row._replace(detail=as_cell(row.detail)) for row in rows)
+        writer.writerow(_COLUMNS)
+        for row in rows:
+            paths = (relative(row.source, folder), relative(row.destination, folder))
+            written = "" if row.written is None else json.dumps(row.written)
+            writer.writerow([*paths, row.score, row.reason, as_cell(row.detail), *row[5:7], written])
         text.detach()
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -14,14 +14,15 @@ from ..embedding.stages import Progress
 from ..errors import InputError
 from ..images.folders import Problem, warn_unread
 from ..scorer import Scorer
+from ..scoring.formula import Formula
 from ..scoring.judging import checked
 from ..storage.files import PathLike, check_target
 from .choosing import Outcome, Reason, Rules, choose
-from .copying import Parcel
 from .destination import Destination, alone_in
 from .groups import group_of, note_unknown_prompts
-from .listing import Listing, Note, Paths, counted, warn
-from .manifest import MANIFEST_FILE, MANIFEST_NAME, Row, score_cell, version_of, write_manifest
+from .listing import Listing, Note, Paths, warn
+from .manifest import MANIFEST_FILE, MANIFEST_NAME, Row, score_cell, version_of
+from .parcels import Parcel
 from .sidecars import Sidecars
 from .stars import Stars
 from .survey import Shot, survey
@@ -66,78 +67,86 @@ class Picker:
         bar: Bar = lambda _: nullcontext(),
     ) -> list[Outcome]:
         """Returns what became of each file."""
-        rules, listing = self._rules, self.listing
-        checked(rules.selection(1), scorer.formula)
+        checked(self._rules.selection(1), scorer.formula)
         with ExitStack() as locks:
             for folder in () if dry_run else self._folders:
                 locks.enter_context(alone_in(folder))
             destinations = [
-                Destination(folder, of_picks=not place) for place, folder in enumerate(self._folders)
+                Destination(folder, not place, self._note) for place, folder in enumerate(self._folders)
             ]
-            with bar(listing.total) as progress:
-                shots = list(survey(listing, scorer.formula, prompt_weight, progress, rules.diversity > 0))
-            outcomes = choose(shots, rules, scorer.formula.store)
-            if rules.per == "prompt":
-                note_unknown_prompts((each.shot for each in outcomes if each.shot and each.rank), self._note)
-            outcomes += [
-                Outcome(path, Reason.UNREADABLE, detail=why) for path, why in listing.unusable.items()
-            ]
-            outcomes, rows = self._placed(outcomes, destinations, shots)
+            outcomes = self._chosen(scorer.formula, prompt_weight, bar)
+            outcomes, rows = self._placed(outcomes, destinations)
             for destination in destinations:
-                self._deliver(destination, rows, dry_run, bar)
+                destination.report(dry_run)
+                if not dry_run:
+                    with bar(len(destination)) as progress:
+                        destination.fill(rows, progress)
         return outcomes
 
-    def _placed(
-        self, outcomes: list[Outcome], destinations: list[Destination], shots: Sequence[Shot]
-    ) -> tuple[list[Outcome], list[Row]]:
-        """Gives each file that is to be copied its name."""
-        listing, sidecars = self.listing, Sidecars()
-        scores = np.sort([shot.verdict.score for shot in shots if not shot.verdict.problem])
-        placed, rows = [], []
-        used: set[Path] = set()
-        for outcome in outcomes:
-            source = listing.real(outcome.source)
-            version, target = version_of(source), None
-            picked = outcome.reason is Reason.PICKED
-            # The best file of a picture may lack the caption that one of its copies has.
-            images = [source, *map(listing.real, outcome.copies)]
-            beside = tuple((sidecar, image) for image in images for sidecar in sidecars.of(image))
-            used.update(sidecar for sidecar, _ in beside)
-            if picked or (len(destinations) > 1 and source.is_file() and os.access(source, os.R_OK)):
-                stars = None
-                if self._stars and outcome.shot:
-                    stars = Stars.of(_percentile(outcome.shot, scores), (sidecar for sidecar, _ in beside))
-                subfolder = Path() if self._flat else listing.relative(outcome.source).parent
-                destination = destinations[0 if picked else 1]
-                target = destination.add(
-                    Parcel(source, beside, stars),
-                    subfolder if picked else outcome.reason.value / subfolder,
-                    version,
-                )
-                outcome = replace(
-                    outcome, destination=destination.given / target.relative_to(destination.folder)
-                )
-            placed.append(outcome)
-            cells = (score_cell(outcome.score), outcome.reason.value, outcome.detail, version)
-            rows.append(Row(str(source), str(target or ""), *cells))
-        listing.note_others(sidecar.suffix.lower() for sidecar in used)
-        return placed, rows
+    def _chosen(self, formula: Formula, prompt_weight: float | None, bar: Bar) -> list[Outcome]:
+        rules, listing = self._rules, self.listing
+        subjects = rules.diversity > 0
 
-    def _deliver(self, destination: Destination, rows: list[Row], dry_run: bool, bar: Bar) -> None:
-        destination.review({} if self._add else {row.source: row.source_version for row in rows})
-        if destination.carried:
-            earlier = counted(len(destination.carried), "image")
-            self._note(f"{destination.given} also holds {earlier} from earlier runs.")
-        if dry_run:
-            for path in destination.outdated:
-                self._note(f"{path} has lost its place, and would be moved aside.")
-            return
-        destination.set_outdated_aside(self._note)
-        # The manifest comes first, so that a run that is cut short has left its plan.
-        own = rows if destination.of_picks else [row for row in rows if row.reason != Reason.PICKED]
-        write_manifest(destination.folder, own + destination.carried)
-        with bar(len(destination)) as progress:
-            destination.fill(self._note, progress)
+        def rescore(prompts: Mapping[Path, str]) -> list[Shot]:
+            again = Listing(prompts, problem=lambda *_: None, note=lambda _: None)
+            return list(survey(again, formula, prompt_weight, None, subjects, prompts))
+
+        with bar(listing.total) as progress:
+            shots = list(survey(listing, formula, prompt_weight, progress, subjects))
+        outcomes = choose(shots, rules, formula.store, rescore)
+        if rules.per == "prompt":
+            note_unknown_prompts((each.shot for each in outcomes if each.shot and each.rank), self._note)
+        return outcomes + [
+            Outcome(path, Reason.UNREADABLE, detail=why) for path, why in listing.unusable.items()
+        ]
+
+    def _placed(
+        self, outcomes: list[Outcome], destinations: list[Destination]
+    ) -> tuple[list[Outcome], list[Row]]:
+        """Gives each file that is to be copied its name, and every file its row of the manifest."""
+        real, sidecars = self.listing.real, Sidecars()
+        sources = [real(outcome.source) for outcome in outcomes]
+        beside = {path for source in sources for path in sidecars.of(source).values()}
+        self.listing.note_others(path.suffix.lower() for path in beside)
+        versions = {str(source): version_of(source) for source in sources}
+        linked = {os.path.realpath(path) for path in (*sources, *beside) if os.path.islink(path)}
+        scores = np.sort(
+            [each.shot.verdict.score for each in outcomes if each.shot and not each.shot.verdict.problem]
+        )
+        targets: dict[int, Path] = {}
+        for destination, picked in zip(destinations, (True, False), strict=False):
+            parcels = {
+                number: self._parcel(outcome, sidecars, scores)
+                for number, (outcome, source) in enumerate(zip(outcomes, sources, strict=True))
+                if (outcome.reason is Reason.PICKED) == picked
+                and os.path.isfile(source)
+                and os.access(source, os.R_OK)
+            }
+            planned = destination.plan(list(parcels.values()), versions, linked, self._add)
+            for number, target in zip(parcels, planned, strict=True):
+                targets[number] = target
+                shown = destination.given / target.relative_to(destination.folder)
+                outcomes[number] = replace(outcomes[number], destination=shown)
+        kept = {copy: self.listing.relative(each.source) for each in outcomes for copy in each.copies}
+        rows = []
+        for number, (each, source) in enumerate(zip(outcomes, map(str, sources), strict=True)):
+            detail = f"of {kept[each.source].as_posix()}" if each.source in kept else each.detail
+            cells = (score_cell(each.score), each.reason.value, detail, versions[source])
+            rows.append(Row(source, str(targets.get(number, "")), *cells))
+        return outcomes, rows
+
+    def _parcel(self, outcome: Outcome, sidecars: Sidecars, scores: NDArray[np.float64]) -> Parcel:
+        source, *copies = map(self.listing.real, (outcome.source, *outcome.copies))
+        beside: dict[str, Path] = {}
+        for image in (source, *copies):  # the best file of a picture may lack the caption that a copy has
+            beside = sidecars.of(image, source.suffix) | beside
+        subfolder = Path() if self._flat else self.listing.relative(outcome.source).parent
+        if outcome.reason is not Reason.PICKED:
+            subfolder = outcome.reason.value / subfolder
+        stars = None
+        if self._stars and outcome.shot:
+            stars = Stars.of(_percentile(outcome.shot, scores), beside.values())
+        return Parcel(source, subfolder, beside, stars, tuple(copies))
 
 
 def _check_folder(folder: Path, paths: Sequence[PathLike]) -> None:

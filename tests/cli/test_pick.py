@@ -11,7 +11,7 @@ from material import drawing
 from outputs import generation, save
 from PIL import Image
 
-from dino_aesthetic.sorting import copying
+from dino_aesthetic.sorting import parcels
 from dino_aesthetic.sorting.destination import alone_in
 from dino_aesthetic.sorting.manifest import MANIFEST_NAME
 from dino_aesthetic.sorting.stars import stars_in
@@ -43,7 +43,11 @@ def state(folder):
 
 def manifest(folder):
     with Path(folder, MANIFEST_NAME).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+        rows = list(csv.DictReader(file))
+    return [
+        row | {name: row[name] and Path(folder, row[name]) for name in ("source", "destination")}
+        for row in rows
+    ]
 
 
 def best(scorer, numbers, keep):
@@ -168,10 +172,11 @@ def test_a_full_disk_leaves_only_whole_files(command, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(copying.shutil, "copyfileobj", fill_up)
+        patch.setattr(parcels.shutil, "copyfileobj", fill_up)
         status, _, err = command("pick", "out", "--to", "best", "--share", 1)
     assert status == 2 and "Free some space" in err
     assert files("best", "*") - files("out", "*") == {MANIFEST_NAME} and "day1/5.png" not in files("best")
+    assert {name[:-4] for name in files("best", "*.txt")} == {name[:-4] for name in files("best")}
     assert command("pick", "out", "--to", "best", "--share", 1)[0] == 0
     assert state("best").items() >= state("out").items()
 
