@@ -5,22 +5,25 @@ import hashlib
 import io
 import json
 import math
-import os
+import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from urllib.parse import quote
 
 from ..errors import ImageError, InputError
 from ..selection.verdict import Verdict
 from ..storage.files import FileKind, check_target, replacing
+from .places import Places
 from .sheet import thumbnail
 
 _MARK = b'<meta name="generator" content="dino-aesthetic gallery">'
 _BROWSERS_SHOW = ("PNG", "JPEG", "MPO", "WEBP", "AVIF", "GIF", "BMP")
+_MOST_UNLINKED = 2000  # each is decoded again, and adds about 20 kB to the page
+_ABSOLUTE = re.compile(r"/|\\\\|[A-Za-z]:[/\\]")  # how a path begins, on any system
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,17 +44,27 @@ class Shelf:
 
 
 def check_gallery(path: Path) -> None:
-    """Before the long work."""
+    """Refuses a name or place that `write_gallery` can't use, so that no long work is wasted."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A gallery's name ends in .html, which {path} doesn't. Rename it.")
     check_target(path, _GALLERY_FILE)
 
 
 def write_gallery(path: Path, shelves: Sequence[Shelf]) -> None:
-    """The shelf with the best image comes first."""
-    folder = os.path.dirname(os.path.abspath(path))
+    """Writes the page, with the shelf that has the best image first."""
+    places = Places(path)
+    if unlinked := sum(places.is_private(card.path) for shelf in shelves for card in shelf.cards):
+        reason = f"{path} is outside your home folder, and a link to the images would name that folder"
+        if unlinked > _MOST_UNLINKED:
+            raise InputError(f"{reason}. Write the gallery inside it, such as beside the images.")
+        warnings.warn(
+            f"{reason}, so it holds small previews. Write it inside, for full images.", stacklevel=2
+        )
     data = [
-        {"title": shelf.title, "cards": [_described(card, shelf.title, folder) for card in shelf.cards]}
+        {
+            "title": _title(shelf, places),
+            "cards": [_described(card, shelf.title, places) for card in shelf.cards],
+        }
         for shelf in sorted(shelves, key=_best, reverse=True)
     ]
     script = _part("gallery.js")
@@ -67,18 +80,27 @@ def write_gallery(path: Path, shelves: Sequence[Shelf]) -> None:
         file.write(page.encode())
 
 
+def _title(shelf: Shelf, places: Places) -> str:
+    """A shelf without a prompt is named by its folder, or by its workflow's texts, which may be paths."""
+    if any(card.prompt == shelf.title for card in shelf.cards):
+        return shelf.title
+    if shelf.title.startswith("Folder "):
+        return f"Folder {places.name(Path(shelf.title.removeprefix('Folder ')))}"
+    return " | ".join("(a path)" if _ABSOLUTE.match(text) else text for text in shelf.title.split(" | "))
+
+
 def _best(shelf: Shelf) -> float:
     return max((card.verdict.score for card in shelf.cards if not card.verdict.problem), default=-math.inf)
 
 
-def _described(card: Card, title: str, folder: str) -> dict[str, object]:
-    verdict = card.verdict
+def _described(card: Card, title: str, places: Places) -> dict[str, object]:
+    verdict, url = card.verdict, places.url(card.path)
     described = {
-        "path": str(card.path),
-        "url": _url(card.path, folder),
-        "preview": None if card.format in _BROWSERS_SHOW else _preview(card.path),
+        "path": places.name(card.path),
+        "url": url,
+        "preview": None if url and card.format in _BROWSERS_SHOW else _preview(card.path),
         "score": None if verdict.problem else round(verdict.score, 3),
-        "percentile": None if verdict.percentile is None else round(verdict.percentile),
+        "percentile": None if verdict.percentile is None else math.floor(verdict.percentile),
         "terms": None if verdict.problem else {name: round(part, 3) for name, part in verdict.terms.items()},
         "problem": verdict.problem,
         "prompt": "" if card.prompt == title else card.prompt,
@@ -87,14 +109,6 @@ def _described(card: Card, title: str, folder: str) -> dict[str, object]:
         "picked": card.picked or None,
     }
     return {key: value for key, value in described.items() if value not in (None, "", {})}
-
-
-def _url(path: Path, folder: str) -> str:
-    """Relative, so that the page can move with the images."""
-    try:
-        return quote(os.fsencode(os.path.relpath(path, folder).replace(os.sep, "/")))
-    except ValueError:  # it is on another drive
-        return path.absolute().as_uri()
 
 
 def _preview(path: Path) -> str | None:
