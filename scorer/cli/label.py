@@ -34,15 +34,17 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     require("flask", "label")
     waitress = require("waitress", "label")
+    from ..labelling.owners import DEFAULT_TASTE
     from ..labelling.server import HOST, create_app
     from ..labelling.session import Session
 
     if not options.folder.is_dir():
         raise InputError(f"There is no folder at {options.folder}. Give a folder of images.")
-    taste = options.output or options.folder / "taste.safetensors"
+    taste = options.output or options.folder / DEFAULT_TASTE
     database = options.database or options.folder / "picks.sqlite"
     with progress_bar(None) as progress:
-        session = Session(load_scorer(options, taste), options.folder, database, taste, Problems(), progress)
+        scorer = load_scorer(options, taste)
+        session = Session(scorer, options.folder, database, taste, Problems(), progress, say)
     with closing(session):
         app, page = create_app(session)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page's images arrive together

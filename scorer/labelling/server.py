@@ -8,7 +8,7 @@ from typing import Any
 from flask import Flask, Response, abort, jsonify, request, send_from_directory
 
 from ..display.sheet import thumbnail
-from ..errors import AestheticError
+from ..errors import AestheticError, ImageError, InputError
 from .session import Session
 
 HOST = "127.0.0.1"
@@ -45,7 +45,14 @@ def create_app(session: Session) -> tuple[Flask, str]:
 
     @app.errorhandler(AestheticError)
     def explain(error: AestheticError) -> tuple[Response, int]:
-        return jsonify(error=str(error)), 400
+        if isinstance(error, InputError):
+            return jsonify(error=str(error)), 400
+        session.note(str(error))  # these hold paths, which stay off the page
+        return jsonify(error="That could not be saved. The terminal says why, and what to do."), 500
+
+    @app.errorhandler(ImageError)
+    def lack(_: ImageError) -> tuple[Response, int]:
+        return jsonify(error="That image can't be read any more."), 404
 
     @app.get(root, defaults={"name": "index.html"})
     @app.get(f"{root}page/<name>")

@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 import subprocess
@@ -58,8 +59,10 @@ def test_the_page_takes_keys_and_resumes_after_a_kill(browser, folder):
         expect(page.locator("#count")).to_have_text("0 choices")
         shown = [
             press(key, count)
-            for count, key in enumerate(["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown", "Space"], 1)
+            for count, key in enumerate(["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"], 1)
         ]
+        page.keyboard.press("Space")
+        expect(page.locator("#count")).to_have_text("4 choices, 1 skipped")
         assert press("z", 4) == shown[3]
         assert all(name[1:] == markup for name in shown[0]) and page.title() == "Which do you prefer?"
         assert page.evaluate(
@@ -121,7 +124,7 @@ def test_nothing_is_lost(scorer, folder, photos):
         session.choose(session.state()["turn"], "left")
         with pytest.raises(StorageError, match="another labelling run"):
             open_session(scorer, folder)
-        session._connection.execute("PRAGMA max_page_count = 1")
+        session._database._connection.execute("PRAGMA max_page_count = 1")
         with pytest.raises(StorageError, match="Earlier choices are safe"):
             for _ in range(15):
                 before = session.state()
@@ -130,12 +133,31 @@ def test_nothing_is_lost(scorer, folder, photos):
     (folder / gone).unlink()
     with open_session(scorer, folder) as session:
         assert len(Taste.load(folder / "taste.safetensors")) == 2
-        while session.state()["choices"]:
+        while session.state()["choices"] or session.state()["skips"]:
             session.undo(session.state()["turn"])
         assert len(Taste.load(folder / "taste.safetensors")) == 1
         while session.state()["pair"]:
             session.choose(session.state()["turn"], "skip")
-        assert session.state()["choices"] == 10
+        assert (session.state()["choices"], session.state()["skips"]) == (0, 10)
+
+
+def test_a_failed_save_counts_for_nothing_and_no_answer_names_a_path(scorer, folder, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with open_session(scorer, folder) as session:
+        app, root = create_app(session)
+        client, choice = app.test_client(), {"turn": session.state()["turn"], "label": "left"}
+        with monkeypatch.context() as patch, pytest.warns(match="Free some space"):
+            patch.setattr(os, "fsync", full)
+            answers = [client.post(f"{root}choice", json=choice)]
+        answers.append(client.post(f"{root}choice", json=choice))
+        session.paths[0].write_bytes(b"no picture")
+        session.paths[1].unlink()
+        answers += [client.get(f"{root}image/small/{image}") for image in (0, 1)]
+    assert [answer.status_code for answer in answers] == [500, 200, 404, 404]
+    assert not any(tmp_path.name in answer.text for answer in answers)
+    assert answers[1].json["choices"] == len(read_dataset(folder / "picks.sqlite").choices[0][1]) == 1
 
 
 def test_picks_that_others_add_meanwhile_are_kept(scorer, folder, node, click, host):
@@ -200,7 +222,7 @@ def test_a_file_that_has_changed_gets_no_vote(scorer, folder, spoil):
         while pair := session.state()["pair"]:
             assert before["pair"][0] not in pair
             session.choose(session.state()["turn"], "skip")
-        assert session.state()["choices"] == 10
+        assert (session.state()["choices"], session.state()["skips"]) == (0, 10)
 
 
 def test_the_page_is_served_while_the_browser_is_open(folder):

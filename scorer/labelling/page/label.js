@@ -8,15 +8,34 @@ const KEYS = {
   " ": "skip",
   z: "undo", u: "undo", backspace: "undo",
 };
+const TAKING_BACK = ["undo", "start_over"];
 const byId = (id) => document.getElementById(id);
 let shown = null;
 let unseen = false; // one of the pair could not be loaded
 let turn = null; // null while a pair is on its way, so that no choice lands on unseen images
+let undos = 0; // asked for meanwhile
 
 const zoomed = () => byId("pair").classList.contains("zoomed");
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+// The letter that was typed or, on a layout of another script, the one that an English keyboard has there.
+function keyOf(event) {
+  const foreign = /[^\p{ASCII}\p{Script=Latin}]/u.test(event.key);
+  return (foreign ? event.code.replace("Key", "") : event.key).toLowerCase();
+}
+
+// Not `disabled`, which would drop the focus, so that the next Space would skip.
+function allowTakingBack(allowed) {
+  for (const label of TAKING_BACK) document.querySelector(`[data-label=${label}]`).ariaDisabled = !allowed;
+}
 
 function picture(image, size) {
   return Object.assign(new Image(), { src: `image/${size}/${image.id}`, alt: image.name, title: image.name });
+}
+
+// One whose file has just gone is left out.
+function favourite(image) {
+  return Object.assign(picture(image, "small"), { onerror: (event) => event.target.remove() });
 }
 
 async function show(state) {
@@ -34,14 +53,13 @@ async function show(state) {
   byId("pair").hidden = !pictures.length;
   byId("done").hidden = pictures.length > 0;
   byId("folder").textContent = state.folder;
-  byId("count").textContent = `${state.choices} ${state.choices === 1 ? "choice" : "choices"}`;
-  byId("favourites").replaceChildren(...state.favourites.map((image) => picture(image, "small")));
+  byId("count").textContent = counted(state.choices, "choice") + (state.skips ? `, ${state.skips} skipped` : "");
+  byId("favourites").replaceChildren(...state.favourites.map(favourite));
   byId("report").textContent = state.report
     ? `${state.report} Pairs here are close calls, so expect low figures.`
     : "Nothing yet. Go with your first reaction.";
   byId("saved").textContent = state.report ? `Saved to ${state.taste}. Stop whenever you like.` : "";
-  document.querySelector("[data-label=undo]").disabled = !state.choices;
-  document.querySelector("[data-label=start_over]").disabled = !state.choices;
+  allowTakingBack(state.choices + state.skips > 0);
   turn = state.turn;
 }
 
@@ -59,14 +77,19 @@ function complain(error) {
 }
 
 async function choose(label) {
-  if (turn === null) return;
-  if (label === "start_over" && !confirm(`Take back all ${shown.choices} choices? This can't be undone.`)) return;
-  if (unseen && !["skip", "undo", "start_over"].includes(label)) {
+  if (turn === null) {
+    if (label === "undo" && shown) undos++;
+    return;
+  }
+  if (TAKING_BACK.includes(label) && !shown.choices && !shown.skips) return;
+  if (label === "start_over" && !confirm(`Take back ${counted(shown.choices, "choice")}? This can't be undone.`)) return;
+  if (unseen && !["skip", ...TAKING_BACK].includes(label)) {
     complain(new Error("An image didn't load, so that was not counted. Skip this pair, or reload the page."));
     return;
   }
   const asked = turn;
   turn = null;
+  allowTakingBack(true);
   const buttons = document.querySelectorAll(`[data-label=${label}]`);
   buttons.forEach((button) => button.classList.add("pressed"));
   document.body.ariaBusy = "true";
@@ -77,9 +100,15 @@ async function choose(label) {
   } catch (error) {
     complain(error);
     await ask("state").then(show, () => { turn = asked; });
+    undos = 0; // they were meant for what has just failed, not for the choice before it
   }
   buttons.forEach((button) => button.classList.remove("pressed"));
   document.body.ariaBusy = "false";
+  undos = Math.min(undos, shown.choices + shown.skips);
+  if (undos) {
+    undos--;
+    choose("undo");
+  }
 }
 
 function toggleZoom() {
@@ -91,9 +120,12 @@ function toggleZoom() {
   }
 }
 
-byId("zoom").addEventListener("click", () => {
-  byId("zoom").blur();
-  toggleZoom();
+byId("zoom").addEventListener("click", toggleZoom);
+// Only Tab gives a button the focus, so that Space still skips after a click.
+document.addEventListener("mousedown", (event) => {
+  if (!event.target.closest("button")) return;
+  event.preventDefault();
+  document.activeElement.blur();
 });
 // Both images follow the pointer, so that the same place can be compared.
 byId("pair").addEventListener("pointermove", (event) => {
@@ -103,7 +135,11 @@ byId("pair").addEventListener("pointermove", (event) => {
   byId("pair").style.setProperty("--focus", `${100 * across}% ${100 * down}%`);
 });
 document.addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase(), label = KEYS[key];
+  const key = keyOf(event), label = KEYS[key];
+  if ([" ", "enter"].includes(key) && event.target.closest("button")) {
+    if (event.repeat) event.preventDefault(); // a held Enter would choose on and on
+    return;
+  }
   // Ctrl+Z is ours, but Ctrl+Shift+Z means redo, and the rest belong to the browser.
   const shortcut = event.altKey || ((event.ctrlKey || event.metaKey) && (key !== "z" || event.shiftKey));
   if (key === "f" && !shortcut && !event.repeat) toggleZoom();
@@ -113,7 +149,6 @@ document.addEventListener("keydown", (event) => {
 });
 document.querySelectorAll("[data-label]").forEach((button) => {
   button.addEventListener("click", (event) => {
-    button.blur();
     // The second half of a double click would land on the next pair, unseen.
     if (event.detail < 2 || button.dataset.label === "undo") choose(button.dataset.label);
   });
