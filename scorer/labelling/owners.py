@@ -34,7 +34,12 @@ def own_rows(database: Database, taste: Path, backbone: BackboneSpec, note: Note
             _claim(database, None, DEFAULT_TASTE, database.place_of(DEFAULT_TASTE), backbone)
     for owner in dict.fromkeys(row.taste for row in database.rows() if row.taste != name):
         if owner is None or not _is_elsewhere(database.place_of(owner), taste):
-            _claim(database, owner, name, taste, backbone)
+            count = _claim(database, owner, name, taste, backbone)
+            if count and owner is None and name != DEFAULT_TASTE:
+                note(
+                    f"Took up {counted(count, 'choice')} from an earlier release, whose picks {taste} holds. "
+                    "An undo here won't reach any other taste that has them too."
+                )
 
     rows = database.rows()
     for owner, count in Counter(row.taste for row in rows if row.label != "skip").items():
@@ -56,14 +61,17 @@ def _is_elsewhere(place: Path, taste: Path) -> bool:
     return place.exists() and not (taste.exists() and place.samefile(taste))
 
 
-def _claim(database: Database, owner: str | None, name: str, path: Path, backbone: BackboneSpec) -> None:
-    """Gives the taste at `path` those choices of `owner` that it holds."""
+def _claim(database: Database, owner: str | None, name: str, path: Path, backbone: BackboneSpec) -> int:
+    """Gives the taste at `path` those choices of `owner` that it holds, and counts them."""
     taste = Taste.stored(path) if path.exists() else None
-    if taste:
-        taste.check_backbone(backbone)
-        rows = database.rows()
-        theirs, own = ([row for row in rows if row.taste == each] for each in (owner, name))
-        database.assign(_held(database, taste.picks, theirs, own), name)
+    if not taste:
+        return 0
+    taste.check_backbone(backbone)
+    rows = database.rows()
+    theirs, own = ([row for row in rows if row.taste == each] for each in (owner, name))
+    held = _held(database, taste.picks, theirs, own)
+    database.assign(held, name)
+    return sum(row.label != "skip" for row in held)
 
 
 def _held(database: Database, picks: Picks, theirs: Sequence[Row], own: Sequence[Row]) -> Sequence[Row]:

@@ -1,5 +1,6 @@
 """The pictures of a folder that can be offered, with their features."""
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -12,9 +13,13 @@ from ..errors import ImageError, InputError
 from ..images.folders import Problem, find_images
 from ..images.inputs import content_key
 from ..scorer import Scorer
+from ..sorting.headers import read_header
+from ..sorting.listing import Listing, Note, counted
+from ..sorting.sameness import same_picture
 from .database import Seen
 
 MAX_IMAGES = 20_000
+_ROUNDING = 1e-2  # by how much the features of equal pixels may differ, generously: the pixels then decide
 
 
 class Pictures:
@@ -27,24 +32,24 @@ class Pictures:
         kept: Mapping[bytes, NDArray[np.float32]],
         problem: Problem,
         progress: Progress | None,
+        note: Note,
     ) -> None:
         """`kept` are the features of the pictures that were chosen on, by their keys."""
-        found = list(find_images([folder], inside=folder, problem=problem))
-        if len(found) > MAX_IMAGES:
-            raise InputError(
-                f"{folder} has over {MAX_IMAGES:,} images. Label a folder with a sample of them."
-            )
-        self.paths: list[Path] = []
-        features: dict[bytes, NDArray[np.float32]] = {}
+        found = _listed(folder, problem, note)
+        read: dict[Path, NDArray[np.float32]] = {}
         for each in embed(found, scorer.formula.readers[0], progress):
-            path = found[each.position]
             if each.error or each.embedding.state:
-                problem(path, each.error or f"It is a failed image ({each.embedding.state.problem}).")
-            elif (key := _key(path)) not in features:
-                self.paths.append(path)
-                features[key] = each.embedding.views.mean(axis=0)
-        if len(self.paths) < 2:
+                reason = each.error or f"It is a failed image ({each.embedding.state.problem})."
+                problem(found[each.position], reason)
+            else:
+                read[found[each.position]] = each.embedding.views.mean(axis=0)
+        if copies := _exact_copies(read):
+            note(f"Passed over {counted(len(copies), 'file')} with the same picture as another.")
+        by_key = {_key(path): path for path in read if path not in copies}
+        if len(by_key) < 2:
             raise InputError(f"{folder} needs at least two different, readable images. Add some.")
+        self.paths = list(by_key.values())
+        features = {key: read[path] for key, path in by_key.items()}
         features |= kept  # as the taste file knows those pictures
         self.numbers = {key: number for number, key in enumerate(features)}
         self.features = torch.from_numpy(np.stack(list(features.values())))
@@ -65,8 +70,45 @@ class Pictures:
                 self._withdrawn.add(image)
         return self._withdrawn.isdisjoint(images)
 
+    def can_meet(self, pair: tuple[int, int]) -> bool:
+        """Whether they are two intact pictures. Of a picture and its copy, one is never offered again."""
+        if not self.are_intact(pair):
+            return False
+        if same_picture(*(self.paths[image] for image in pair)):
+            self._withdrawn.add(max(pair, key=lambda image: _derivedness(self.paths[image])))
+            return False
+        return True
+
     def seen(self, image: int) -> Seen:
         return Seen(self.paths[image], self._keys[image], self.features[image].numpy())
+
+
+def _listed(folder: Path, problem: Problem, note: Note) -> list[Path]:
+    """The folder's images, without our sheets and picks, and without links that lead out of it."""
+    inside = list(find_images([folder], inside=folder, problem=problem))
+    if len(inside) > MAX_IMAGES:
+        raise InputError(f"{folder} has over {MAX_IMAGES:,} images. Label a folder with a sample of them.")
+    if len(inside) < 2:
+        return inside
+    return [path for path, _ in Listing(inside, problem=problem, note=note).images()]
+
+
+def _exact_copies(features: Mapping[Path, NDArray[np.float32]]) -> set[Path]:
+    """The files that repeat another's pixels, as a starred pick does after it is moved or renamed."""
+    originals: list[Path] = []
+    for path in sorted(features, key=lambda path: float(features[path].sum())):  # which puts equals together
+        last = originals[-1] if originals else None
+        if last and np.allclose(features[last], features[path], atol=_ROUNDING) and same_picture(last, path):
+            originals[-1] = min(last, path, key=_derivedness)
+        else:
+            originals.append(path)
+    return features.keys() - originals
+
+
+def _derivedness(path: Path) -> tuple[int, bool, int]:
+    """Least for the likeliest original: the largest picture, a PNG, and the file with no stars added."""
+    header = read_header(path)
+    return -math.prod(header.size), header.format != "PNG", path.stat().st_size
 
 
 def _key(path: Path) -> bytes:

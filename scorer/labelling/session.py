@@ -49,7 +49,7 @@ class Session:
         self._taste = Taste.stored(taste) or Taste.empty(backbone)
         self._taste.check_backbone(backbone)
         self._database = Database(database, backbone.name)
-        self._pictures = Pictures(scorer, self.folder, self._database.features(), problem, progress)
+        self._pictures = Pictures(scorer, self.folder, self._database.features(), problem, progress, note)
         self.paths = self._pictures.paths
         self._generic = self._head.scores(self._pictures.features)
         self._chooser = Chooser(backbone.layout, self._pictures.features, self._generic)
@@ -166,7 +166,7 @@ class Session:
         opinion = self._generic
         if self._taste.picks:
             opinion = Fitted.over(self._taste.picks, self._head).opinion(self._pictures.features, opinion)
-        while pair is None or not self._pictures.are_intact(pair):
+        while pair is None or not self._pictures.can_meet(pair):
             offered = self._pictures.offered()
             pair = self._chooser.next_pair(self._choices, offered) if len(offered) > 1 else None
             if pair is None:

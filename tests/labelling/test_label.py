@@ -11,6 +11,7 @@ import pytest
 import torch
 from fake_host import ROOT
 from material import drawings
+from outputs import generation
 from PIL import Image
 
 from dino_aesthetic import InputError, StorageError, Taste
@@ -94,8 +95,9 @@ def test_it_answers_only_its_own_page(scorer, folder, tmp_path):
     if os.name != "nt":
         (folder / "cat.jpg").rename(tmp_path / "private.jpg")
         (folder / "link.jpg").symlink_to(tmp_path / "private.jpg")
+        (folder / "above").symlink_to(tmp_path)
     with open_session(scorer, folder) as session:
-        assert all(path.name != "link.jpg" for path in session.paths)
+        assert all(path.name not in ("link.jpg", "private.jpg") for path in session.paths)
         app, root = create_app(session)
         client, choice = app.test_client(), {"turn": session.state()["turn"], "label": "left"}
         assert client.get(f"{root}image/large/0").mimetype == "image/jpeg"
@@ -115,6 +117,37 @@ def test_it_answers_only_its_own_page(scorer, folder, tmp_path):
         assert client.post(f"{root}choice", data=choice).status_code == 415
         assert [client.post(f"{root}choice", json=choice).status_code for _ in range(2)] == [200, 400]
         assert session.state()["choices"] == 1
+
+
+def offered(session):
+    """Every pair that it shows, by name."""
+    pairs = []
+    while pair := session.state()["pair"]:
+        pairs.append({image["name"] for image in pair})
+        session.choose(session.state()["turn"], "skip")
+    return pairs
+
+
+def test_our_sheets_and_starred_copies_are_not_offered(scorer, command, tmp_path):
+    for number in range(4):
+        generation(tmp_path / "out" / f"{number}.png", number, "shapes")
+    command("score", tmp_path / "out", "--sheet", tmp_path / "sheet.png")
+    command("pick", tmp_path / "out", "--to", tmp_path / "best", "--keep", 2, "--stars")
+    next((tmp_path / "best").glob("*.png")).rename(tmp_path / "a favourite.png")
+    with pytest.warns(match="Passed over"), open_session(scorer, tmp_path) as session:
+        assert set().union(*offered(session)) == {f"out/{number}.png" for number in range(4)}
+
+
+def test_a_picture_meets_its_retouch_but_never_its_copy(scorer, tmp_path):
+    with Image.open(ROOT / "examples" / "images" / "cat.jpg") as cat:
+        cat.save(tmp_path / "cat.png")
+        cat.save(tmp_path / "again.jpg", quality=85)
+        cat.resize((cat.width // 2, cat.height // 2)).save(tmp_path / "small.png")
+        cat.paste("white", (20, 20, 50, 30))
+        cat.save(tmp_path / "marked.png")
+    with open_session(scorer, tmp_path) as session:
+        pairs = offered(session)
+    assert all("marked.png" in pair for pair in pairs) and {"cat.png", "marked.png"} in pairs
 
 
 def test_nothing_is_lost(scorer, folder, photos):

@@ -97,6 +97,7 @@ def test_released_choices_that_two_tastes_hold_stay_with_the_first(label):
     Path(DEFAULT).rename("second.safetensors")
     Path("first.safetensors").rename(DEFAULT)
     as_in_an_earlier_release()
-    assert label("second.safetensors")[0] == 1
+    count, said = label("second.safetensors")
+    assert count == 1 and "Took up 1 choice" in said and "Left out 2" in said
     label("second.safetensors", "start_over")
     assert label(DEFAULT)[0] == picks(DEFAULT) == 2
