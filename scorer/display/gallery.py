@@ -53,7 +53,7 @@ def check_gallery(path: Path) -> None:
 def write_gallery(path: Path, shelves: Sequence[Shelf]) -> None:
     """Writes the page, with the shelf that has the best image first."""
     places = Places(path)
-    if unlinked := sum(places.is_private(card.path) for shelf in shelves for card in shelf.cards):
+    if unlinked := sum(places.of_file(card.path).url is None for shelf in shelves for card in shelf.cards):
         reason = f"{path} is outside your home folder, and a link to the images would name that folder"
         if unlinked > _MOST_UNLINKED:
             raise InputError(f"{reason}. Write the gallery inside it, such as beside the images.")
@@ -85,7 +85,8 @@ def _title(shelf: Shelf, places: Places) -> str:
     if any(card.prompt == shelf.title for card in shelf.cards):
         return shelf.title
     if shelf.title.startswith("Folder "):
-        return f"Folder {places.name(Path(shelf.title.removeprefix('Folder ')))}"
+        name = places.of_folder(shelf.title.removeprefix("Folder ")).name
+        return f"Folder {name.rstrip('/') or '.'}"
     return " | ".join("(a path)" if _ABSOLUTE.match(text) else text for text in shelf.title.split(" | "))
 
 
@@ -94,11 +95,11 @@ def _best(shelf: Shelf) -> float:
 
 
 def _described(card: Card, title: str, places: Places) -> dict[str, object]:
-    verdict, url = card.verdict, places.url(card.path)
+    verdict, place = card.verdict, places.of_file(card.path)
     described = {
-        "path": places.name(card.path),
-        "url": url,
-        "preview": None if url and card.format in _BROWSERS_SHOW else _preview(card.path),
+        "path": place.name,
+        "url": place.url,
+        "preview": None if place.url and card.format in _BROWSERS_SHOW else _preview(card.path),
         "score": None if verdict.problem else round(verdict.score, 3),
         "percentile": None if verdict.percentile is None else math.floor(verdict.percentile),
         "terms": None if verdict.problem else {name: round(part, 3) for name, part in verdict.terms.items()},

@@ -2,42 +2,43 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
+
+
+class Place(NamedTuple):
+    name: str  # the part of the way there that leads down, from the page or from the home folder
+    url: str | None  # none if the way leads into the home folder, which has the user's name
 
 
 class Places:
     def __init__(self, page: Path) -> None:
-        self._folder = os.path.dirname(os.path.abspath(page))
+        self._start = Path(os.path.abspath(page)).parent
         home = os.path.expanduser("~")
-        homes = (os.path.join(each, "") for each in (home, os.path.realpath(home)))
-        self._unnamed = [each for each in homes if not _lies_in(self._folder, each)]
+        homes = (home, os.path.realpath(home))
+        self._unnamed = [each for each in homes if not self._start.is_relative_to(each)]
+        self.of_folder = cache(self._of_folder)  # a page may have 100,000 files, in a few folders
 
-    def is_private(self, path: Path) -> bool:
-        """Whether the way there leads into the home folder, which has the user's name."""
-        return any(_lies_in(path, home) for home in self._unnamed)
+    def of_file(self, path: Path) -> Place:
+        parent, name = os.path.split(path)
+        folder = self.of_folder(parent)
+        return Place(folder.name + name, None if folder.url is None else folder.url + _quoted(name))
 
-    def name(self, path: Path) -> str:
-        """The part of the way there that leads down, from the page or from the home folder."""
+    def _of_folder(self, folder: str) -> Place:
+        """Its name and URL end in a slash, unless they are empty."""
+        path = Path(os.path.abspath(folder))
         for home in self._unnamed:
-            if _lies_in(path, home):
-                return Path("~", os.path.relpath(path, home)).as_posix()
-        return re.sub(r"^(\.\./)+", "", self._way(path) or path.absolute().as_posix())
-
-    def url(self, path: Path) -> str | None:
-        """Relative, so that the page can move with the images."""
-        if self.is_private(path):
-            return None
-        way = self._way(path)
-        return quote(os.fsencode(way)) if way else path.absolute().as_uri()
-
-    def _way(self, path: Path) -> str | None:
+            if path.is_relative_to(home):
+                return Place(f"{('~' / path.relative_to(home)).as_posix()}/", None)
         try:
-            return os.path.relpath(path, self._folder).replace(os.sep, "/")
+            # Relative, so that the page can move with the images.
+            way = f"{Path(os.path.relpath(path, self._start)).as_posix()}/".removeprefix("./")
         except ValueError:  # it is on another drive
-            return None
+            return Place(f"{path.as_posix().rstrip('/')}/", f"{path.as_uri().rstrip('/')}/")
+        return Place(re.sub(r"^(\.\./)+", "", way), _quoted(way))
 
 
-def _lies_in(path: Path | str, folder: str) -> bool:
-    """`folder` ends in a separator. This is many times quicker than is_relative_to."""
-    return os.path.normcase(os.path.join(os.path.abspath(path), "")).startswith(os.path.normcase(folder))
+def _quoted(text: str) -> str:
+    return quote(os.fsencode(text))

@@ -7,6 +7,8 @@ const SHORTEST_PART = 8; // characters of a text that are shown before it may be
 const byId = (id) => document.getElementById(id);
 const shelves = JSON.parse(byId("data").textContent);
 const cards = shelves.flatMap((shelf) => shelf.cards);
+const titles = shelves.map((shelf) => shelf.title).sort();
+const sharedWithNext = titles.slice(1).map((next, at) => sharedLength(titles[at], next));
 const viewer = byId("viewer"), minimum = byId("minimum"), header = document.querySelector("header");
 let shown = [], lines = [], drawn = new Map(), width = 0, columns = 0, lineHeight = 0, viewed = null, remembering = 0;
 
@@ -32,16 +34,21 @@ function parted(tag, text, starts) {
   return element(tag, { className: "parted" }, ...parts);
 }
 
+function sharedLength(a, b) {
+  let length = 0;
+  while (length < a.length && a[length] === b[length]) length++;
+  return length;
+}
+
 // Where the words begin at which this title parts from the others.
+// In sorted order, two titles share as much as the least that any neighbours between them do.
 function forksOf(title) {
-  const lengths = new Set();
-  for (const other of shelves) {
-    let length = 0;
-    while (length < title.length && title[length] === other.title[length]) length++;
-    if (length < title.length) lengths.add(length);
+  const at = titles.indexOf(title), forks = [];
+  for (const outwards of [sharedWithNext.slice(0, at).reverse(), sharedWithNext.slice(at)]) {
+    let least = title.length;
+    for (const length of outwards) if (length < least) forks.push((least = length));
   }
-  const forks = [...lengths].sort((a, b) => a - b);
-  return forks.map((length) => title.slice(0, length).search(/[^\s/]{0,6}$/u));
+  return forks.sort((a, b) => a - b).map((length) => title.slice(0, length).search(/[^\s/]{0,6}$/u));
 }
 
 // Keeps in `parent` the things of a long line that lie between `start` and `start + length`.
@@ -80,8 +87,7 @@ function makeCard(shelf, start, column) {
 }
 
 function makeHeading(shelf) {
-  shelf.forks ??= forksOf(shelf.title);
-  const title = Object.assign(parted("bdi", shelf.title, shelf.forks), { title: shelf.title });
+  const title = Object.assign(parted("bdi", shelf.title, forksOf(shelf.title)), { title: shelf.title });
   const heading = element("h2", {}, title, element("span", {}, counted(shelf.shown.length, "image")));
   if (shelf.shown.length > columns && shown.length > 1) {
     const onclick = () => {
