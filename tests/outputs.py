@@ -51,3 +51,21 @@ def save(path, picture=None, texts=None, **options):
 def generation(path, number, prompt, seed=None):
     """The drawing of that number, saved by ComfyUI."""
     return save(path, drawing(number), {"prompt": comfy_graph(prompt, number if seed is None else seed)})
+
+
+def edit_graph(instruction, picture="photo.png", seed=1):
+    """A workflow for Qwen-Image-Edit."""
+    encoder = node("TextEncodeQwenImageEdit", clip=["load", 1], prompt=instruction, image=["photo", 0])
+    return comfy_graph("", seed, photo=node("LoadImage", image=picture), good=encoder)
+
+
+def with_second_pass(graph, prompt="sharp", seed=999, denoise=0.4):
+    """The default workflow, and then an upscale with a prompt and seed of its own."""
+    again = sampler(["finish", 0], seed, latent=("larger", 0))
+    again["inputs"]["denoise"] = denoise
+    return graph | {
+        "finish": node("CLIPTextEncode", clip=["load", 1], text=prompt),
+        "larger": node("LatentUpscaleBy", samples=["sample", 0], scale_by=1.5),
+        "again": again,
+        "decode": node("VAEDecode", samples=["again", 0], vae=["load", 2]),
+    }

@@ -43,15 +43,12 @@ def run(options: Namespace) -> int:
     if options.format == "jsonl":
         for each in comparisons:
             record = {field.name: getattr(each, field.name) for field in fields(each)}
-            print(
-                json.dumps(
-                    record | {"pairs": len(each.pairs), "winner": each.winner, "verdict": each.verdict}
-                )
-            )
+            record |= {"pairs": len(each.pairs), "unpaired": list(map(str, each.unpaired))}
+            print(json.dumps(record | {"winner": each.winner, "verdict": each.verdict}))
     else:
         _print_tables(comparisons)
     if any(not pair.subject for each in comparisons for pair in each.pairs):
-        say("Some pairs have no prompt in their metadata, so each of them counts as a prompt of its own.")
+        say("Some pairs have no prompt in their metadata, so each counts as one, unless it is a copy.")
     if any(each.prompts < _FEWEST_PROMPTS for each in comparisons):
         say(f"A verdict takes at least {_FEWEST_PROMPTS} prompts, however many seeds each has. Add prompts.")
     return problems.status()

@@ -10,14 +10,18 @@ from pathlib import Path
 from statistics import fmean
 
 from ..embedding.stages import Progress
+from ..embedding.store import Store
 from ..errors import InputError
 from ..images.folders import Problem, warn_unread
 from ..scorer import Scorer
 from ..storage.files import PathLike
+from .duplicates import find_copies
 from .interval import interval
-from .listing import Listing, Note, warn
-from .pairing import pair_up
+from .listing import Listing, Note, counted, warn
+from .pairing import Side, pair_up
 from .survey import Shot, survey
+
+_NAMED = 12  # unpaired files in one message
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Pair:
     def lead(self) -> float:
         """Of b over a. A failed image loses to any real one."""
         first, second = self.a.verdict, self.b.verdict
-        if first.problem and second.problem:
+        if (first.problem and second.problem) or (self.a.key and self.a.key == self.b.key):
             return 0.0
         if first.problem or second.problem:
             return math.inf if first.problem else -math.inf
@@ -61,6 +65,7 @@ class Comparison:
     terms_a: dict[str, float]  # the mean of each term, if there are several
     terms_b: dict[str, float]
     pairs: tuple[Pair, ...] = field(repr=False)
+    unpaired: tuple[Path, ...] = field(default=(), repr=False)  # of both folders
 
     @property
     def winner(self) -> str | None:
@@ -81,7 +86,8 @@ def compare(
 ) -> list[Comparison]:
     """Each folder against each one before it, pair by pair of images with the same prompt and seed.
 
-    Images without that metadata pair by name. A `prompt_weight` of None is the model's own.
+    Images without that metadata pair by name, and one with no certain partner is left out.
+    A `prompt_weight` of None is the model's own.
     """
     return Comparer(folders).run(scorer or Scorer.load(), prompt_weight, progress)
 
@@ -107,11 +113,13 @@ class Comparer:
             {listing.relative(path): header.origin for path, header in listing.images(quietly=True)}
             for listing in self.listings
         ]
-        self._matches = {
-            (a, b): pair_up(self._origins[a], self._origins[b]) for a, b in combinations(range(len(real)), 2)
-        }
-        for (a, b), matches in self._matches.items():
-            self._check_some(matches, a, b)
+        self._note = note
+        sides = [
+            Side(listing.paths[0], own) for listing, own in zip(self.listings, self._origins, strict=True)
+        ]
+        self._pairings = {(a, b): pair_up(sides[a], sides[b]) for a, b in combinations(range(len(real)), 2)}
+        for (a, b), pairing in self._pairings.items():
+            self._check_some(pairing.pairs, a, b)
 
     def run(
         self, scorer: Scorer, prompt_weight: float | None = None, progress: Progress | None = None
@@ -122,40 +130,99 @@ class Comparer:
             sides.append({listing.relative(shot.path): shot for shot in shots})
             listing.note_others()
         comparisons = []
-        for (a, b), matches in self._matches.items():
+        for (a, b), pairing in self._pairings.items():
             left, right = sides[a], sides[b]
             pairs = [
-                Pair(left[one], right[other]) for one, other in matches if one in left and other in right
+                Pair(left[one], right[other])
+                for one, other in pairing.pairs
+                if one in left and other in right
             ]
             self._check_some(pairs, a, b)
-            comparisons.append(_compared(self._names[a], self._names[b], pairs, len(left), len(right)))
+            alone = _others(left, [pair.a for pair in pairs]), _others(right, [pair.b for pair in pairs])
+            self._name_unpaired(a, b, alone)
+            by_prompt = _by_prompt(pairs, scorer.formula.store)
+            comparisons.append(_compared(self._names[a], self._names[b], pairs, by_prompt, alone))
         return comparisons
 
     def _lent_prompts(self) -> list[dict[Path, str]]:
-        """To be fair, an image that has lost its metadata is judged against its partner's prompt."""
+        """To be fair, partners all have a prompt to follow or all have none. It may be another's."""
+        circles: dict[tuple[int, Path], set[tuple[int, Path]]] = {}
+        for sides, pairing in self._pairings.items():
+            for places in pairing.pairs:
+                one, other = (circles.get(file, {file}) for file in zip(sides, places, strict=True))
+                circles |= dict.fromkeys(circle := one | other, circle)
         lent: list[dict[Path, str]] = [{} for _ in self.listings]
-        for sides, matches in self._matches.items():
-            for places in matches:
-                both = list(zip(sides, places, strict=True))
-                prompts = (self._origins[side][place].prompt for side, place in both)
-                if prompt := next(filter(None, prompts), None):
-                    for side, place in both:
-                        lent[side][self.listings[side].paths[0] / place] = prompt
+        for (side, place), circle in circles.items():
+            origins = [self._origins[each][at] for each, at in [(side, place), *sorted(circle)]]
+            prompt = next((origin.description for origin in origins if origin.prompt), "")
+            barred = any(origin.edits or (origin.prompt and not origin.description) for origin in origins)
+            lent[side][self.listings[side].paths[0] / place] = "" if barred else prompt
         return lent
 
+    def _name_unpaired(self, a: int, b: int, alone: tuple[list[Path], list[Path]]) -> None:
+        for own, other, paths, doubtful in zip(
+            (a, b), (b, a), alone, self._pairings[a, b].doubtful, strict=True
+        ):
+            by_reason = defaultdict(list)
+            for path in paths:
+                by_reason["no certain" if self.listings[own].relative(path) in doubtful else "no"].append(
+                    path
+                )
+            for reason, some in by_reason.items():
+                self._note(
+                    f"Left out {counted(len(some), 'image')} with {reason} partner in {self._names[other]}: "
+                    f"{_listed(some)}."
+                )
+
     def _check_some(self, pairs: Sized, a: int, b: int) -> None:
-        if not len(pairs):
+        if len(pairs):
+            return
+        if doubtful := sorted(self._pairings[a, b].doubtful[0]):
             raise InputError(
-                f"No readable image in {self._names[a]} has a partner in {self._names[b]}. Generate "
-                "both with the same prompts and seeds or, for files without metadata, name them alike."
+                f"No image in {self._names[a]} has a certain partner in {self._names[b]}, since several "
+                f"could be meant for {_listed(doubtful)}. Give partners the same name, or leave one "
+                "image for each prompt and seed."
             )
+        raise InputError(
+            f"No readable image in {self._names[a]} has a partner in {self._names[b]}. Generate "
+            "both with the same prompts and seeds or, for files without metadata, name them alike."
+        )
 
 
-def _compared(a: str, b: str, pairs: list[Pair], total_a: int, total_b: int) -> Comparison:
-    by_prompt: dict[str | int, list[float]] = defaultdict(list)
-    for place, pair in enumerate(pairs):
-        by_prompt[pair.subject or place].append(0.5 if pair.lead == 0 else float(pair.lead > 0))
-    rates = [fmean(results) for results in by_prompt.values()]
+def _others(side: dict[Path, Shot], paired: list[Shot]) -> list[Path]:
+    taken = {shot.path for shot in paired}
+    return [shot.path for shot in side.values() if shot.path not in taken]
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
+    return ", ".join(map(str, paths[:_NAMED])) + more
+
+
+def _by_prompt(pairs: list[Pair], store: Store | None) -> list[list[Pair]]:
+    """A pair without a prompt is one of its own, unless it repeats a picture of another such pair."""
+    groups: dict[str | int, list[Pair]] = defaultdict(list)
+    unknown: list[Pair] = []
+    for pair in pairs:
+        (groups[pair.subject] if pair.subject else unknown).append(pair)
+    pictures: list[list[tuple[int, int]]] = [[] for _ in unknown]
+    for side, shots in enumerate(([pair.a for pair in unknown], [pair.b for pair in unknown])):
+        sound = [place for place, shot in enumerate(shots) if not shot.verdict.problem]  # failures look alike
+        copies = find_copies([shots[place] for place in sound], store)
+        for number, place in enumerate(sound):
+            pictures[place].append((side, copies.get(number, number)))
+    first: dict[tuple[int, int], int] = {}
+    for place, (pair, own) in enumerate(zip(unknown, pictures, strict=True)):
+        group = min((first.get(picture, place) for picture in own), default=place)
+        first |= dict.fromkeys(own, group)
+        groups[group].append(pair)
+    return list(groups.values())
+
+
+def _compared(
+    a: str, b: str, pairs: list[Pair], by_prompt: list[list[Pair]], alone: tuple[list[Path], list[Path]]
+) -> Comparison:
+    rates = [fmean(0.5 if pair.lead == 0 else pair.lead > 0 for pair in group) for group in by_prompt]
     wins, losses = sum(pair.lead > 0 for pair in pairs), sum(pair.lead < 0 for pair in pairs)
     mean_a, terms_a = _means([pair.a for pair in pairs])
     mean_b, terms_b = _means([pair.b for pair in pairs])
@@ -172,11 +239,12 @@ def _compared(a: str, b: str, pairs: list[Pair], total_a: int, total_b: int) -> 
         win_rate=fmean(rates),
         low=low,
         high=high,
-        unpaired_a=total_a - len(pairs),
-        unpaired_b=total_b - len(pairs),
+        unpaired_a=len(alone[0]),
+        unpaired_b=len(alone[1]),
         terms_a=terms_a,
         terms_b=terms_b,
         pairs=tuple(pairs),
+        unpaired=(*alone[0], *alone[1]),
     )
 
 

@@ -4,28 +4,35 @@ A saved file holds the graph as it ran: subgraphs are unpacked, and bypassed nod
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-Graph = dict[str, dict[str, Any]]
+from .edits import is_editor, is_order
+from .values import Graph, Values
 
-# What comes in here doesn't say what the image shows. A dual guider's cond2 is its negative.
-_ASIDE = re.compile(r"negative|^(neg|cond2|model|clip|vae|mask|scorer|sigmas)$")
-_CONDITIONING = re.compile(r"positive|conditioning|^cond1?$")
-_PROMPT = re.compile(r"(.*\.)?((positive_|user_)?prompt|prompt_text)")
-# These names hold a prompt only on an encoder. Elsewhere, "text" may be a watermark.
-_ENCODED = re.compile(r"text(_[gl])?|clip_[gl]|t5xxl|llama|bert|mt5xl|positive")
+# What an input is for, by its name. The first that fits counts.
+_ROLES = {
+    # These don't say what the image shows. A dual guider's cond2 is its negative.
+    "aside": r"negative|^(neg|cond2|model|clip|vae|mask|scorer|sigmas|filename_prefix)$|width$|height$|size$",
+    "seed": r"(^|\.)(noise_)?seed$",
+    "prompt": r"(^|\.)((positive_|user_)?prompt|prompt_text)$",
+    # These hold a prompt only on an encoder. Elsewhere, "text" may be a watermark.
+    "text": r"^(text(_[gl])?|clip_[gl]|t5xxl|llama|bert|mt5xl|qwen25_7b)$",
+    "conditioning": r"positive|conditioning|^cond1?$",
+    "picture": r"(image|pixel|latent|sample|video|frame)(s|_?\d+|_[a-z]+)?$",
+}
 _WORDY = re.compile(r"text|prompt|string|value|positive|clip_[gl]|t5xxl")
 _FILE = re.compile(r"\.\w{2,11}( \[\w+\])?$")
-# The host's nodes for a plain value, and the like in other packs, such as "Text Multiline".
-_CONSTANT = re.compile(
-    r"(primitive|string|text|seed|int|boolean|multiline|literal|constant|box|cr|easy|[ _]|\(rgthree\))+", re.I
-)
 _SEARCHES = re.compile(r"DinoAestheticBestOfN.*Sampler")
-# Characters of a text that is joined or replaced: many times any prompt. A chain of such nodes
-# could otherwise double it without end.
-_LONGEST = 20_000
+# Nodes that look for something in a picture, or talk about it.
+_READER = re.compile(r"Detect|Segment|SAM\d?(?![A-Z])|Grounding|Florence|CLIPSeg|YOLO|Yolo|Caption|Tagger")
+# Nodes that hand a picture to the model beside the prompt, for it to edit.
+_REFERENCE = re.compile(r"Reference|PixToPix|Edit|Kontext")
+_MODEL_KEYS = ("unet_name", "ckpt_name")
+_REDRAWN = 0.7  # the denoise above which a later pass can change what a picture shows
+_MOST_STEPS = 200_000  # inputs looked at in one graph; the largest of the host's templates takes under 2,000
 
 
 @dataclass
@@ -34,49 +41,30 @@ class Trace:
 
     prompts: set[str | None] = field(default_factory=set)
     seeds: set[int | None] = field(default_factory=set)
-    texts: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)  # beside a certain prompt, or in place of one
     searched: bool = False  # the seed is only where a search began
+    edits: bool = False  # the prompt is an instruction
+    inputs: set[str] = field(default_factory=set)  # the files of the pictures that went in
+    batch: int = 1
+    captions: set[str] = field(default_factory=set)  # typed into the saver, and never seen by a model
+
+
+@dataclass
+class _Pass(Trace):
+    """One node that generates, with what it was told."""
+
+    name: str = ""
+    canvas: list[str] = field(default_factory=list)  # the nodes whose pictures it starts from
+    shown: list[str] = field(default_factory=list)  # and those that come with its prompt
 
 
 def trace(graph: Graph, file_name: str) -> Trace:
-    found, values = Trace(), _Values(graph)
-    savers = _savers(graph, file_name)
-    waiting = [(saver, 0, False) for saver in savers]
-    seen = set(waiting)
-    while waiting:
-        name, slot, conditions = waiting.pop()
-        kind, inputs = graph[name]["class_type"], graph[name]["inputs"]
-        if kind == "ConditioningZeroOut":
-            continue
-        if conditions and slot == 1 and {"positive", "negative"} <= inputs.keys() and "clip" not in inputs:
-            found.prompts.add(None)  # it may be the negative that comes out here
-        found.searched |= bool(_SEARCHES.fullmatch(kind))
-        for key, value in values.live_inputs(name).items():
-            if _ASIDE.search(key):
-                continue
-            linked = values.is_link(value)
-            if key.rpartition(".")[2] in ("seed", "noise_seed"):
-                if inputs.get("add_noise") not in ("disable", False):
-                    found.seeds.add(_only(int, values.of(value)))
-            elif _PROMPT.fullmatch(key) or (
-                conditions and _ENCODED.fullmatch(key) and not (key == "positive" and linked)
-            ):
-                text = _only(str, values.of(value))
-                found.prompts.add(text and text.strip())
-            elif linked:
-                onward = bool(_CONDITIONING.search(key)) or (conditions and key.startswith("on_"))
-                step = (str(value[0]), value[1], onward)
-                if step not in seen:
-                    seen.add(step)
-                    waiting.append(step)
-    found.prompts.discard("")
-    if len(found.prompts) != 1 or None in found.prompts:
-        found.texts = _texts_upstream(graph, savers, values)
-    return found
+    """The making of the file of this name. Raises ValueError if the graph is too large to follow."""
+    return _Walk(graph).trace(file_name)
 
 
 def widget_texts(workflow: dict[str, Any]) -> set[str]:
-    """Of the editor's form of a graph, whose values have no names."""
+    """The texts in the editor's form of a graph, whose values have no names."""
     parts = [workflow, *workflow.get("definitions", {}).get("subgraphs", [])]
     return {
         value
@@ -88,107 +76,227 @@ def widget_texts(workflow: dict[str, Any]) -> set[str]:
     }
 
 
-def _savers(graph: Graph, file_name: str) -> list[str]:
-    """The nodes that may have written this file. Its name tells them apart, unless it was renamed."""
-    prefixes = {
-        name: node["inputs"]["filename_prefix"]
-        for name, node in graph.items()
-        if "filename_prefix" in node["inputs"]
-    }
-    counted = re.fullmatch(r"(.*)_\d{5,}_?\.\w+", file_name)
-    # A prefix that is wired in, or holds a %pattern%, could have become any name.
-    possible = [
-        name
-        for name, prefix in prefixes.items()
-        if counted and (not isinstance(prefix, str) or "%" in prefix or _last_part(prefix) == counted[1])
-    ]
-    if prefixes:
-        return possible or list(prefixes)
-    used = {source for node in graph.values() for source in _sources(node["inputs"], graph)}
-    return [name for name in graph if name not in used]
+class _Walk:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._values = graph, Values(graph)
+        self._steps = 0
+
+    def trace(self, file_name: str) -> Trace:
+        found, starts = Trace(), []
+        savers = self._savers(file_name)
+        for saver in savers:
+            inputs = self._inputs(saver)
+            starts += self._pictures(inputs) or [saver]
+            found.captions.update(value.strip() for value in inputs.values() if isinstance(value, str))
+        first, later = self._passes(starts, found)
+        telling = first + [each for each in later if each.edits or self._redraws(each.name)]
+        for each in first:
+            found.seeds |= each.seeds
+        for each in telling:
+            found.prompts |= each.prompts
+            found.texts |= each.texts
+            found.edits |= each.edits
+        found.searched = any(each.searched for each in first)
+        found.prompts.discard("")
+        if len(found.prompts) != 1 or None in found.prompts:
+            found.texts = self._texts_upstream([each.name for each in telling] or starts)
+        self._add_inputs(savers, found)
+        return found
+
+    def _savers(self, file_name: str) -> list[str]:
+        """The nodes that may have written this file. Its name tells them apart, unless it was renamed."""
+        prefixes = {
+            name: node["inputs"]["filename_prefix"]
+            for name, node in self._graph.items()
+            if "filename_prefix" in node["inputs"]
+        }
+        counted = re.fullmatch(r"(.*)_\d{5,}_?\.\w+", file_name)
+        # A prefix that is wired in, or holds a %pattern%, could have become any name.
+        possible = [
+            name
+            for name, prefix in prefixes.items()
+            if counted and (not isinstance(prefix, str) or "%" in prefix or _last_part(prefix) == counted[1])
+        ]
+        if possible:
+            return possible
+        savers = [
+            name
+            for name, node in self._graph.items()
+            if name in prefixes or ("Save" in node["class_type"] and self._pictures(node["inputs"]))
+        ]
+        if savers:
+            return savers
+        used = {source for node in self._graph.values() for source in self._sources(node["inputs"].values())}
+        return [name for name in self._graph if name not in used]
+
+    def _passes(self, starts: list[str], found: Trace) -> tuple[list[_Pass], list[_Pass]]:
+        """The passes that began the picture, and those that went on from another's work."""
+        passes: dict[str, _Pass | None] = {}
+        later: set[str | None] = set()
+        stray_seeds: set[int | None] = set()
+        waiting: list[tuple[str, str | None]] = [(start, None) for start in starts]
+        seen = set()
+        while waiting:
+            name, after = step = waiting.pop()
+            if step in seen:
+                continue
+            seen.add(step)
+            inputs = self._inputs(name)
+            if name not in passes:
+                passes[name] = self._pass(name, inputs)
+            if own := passes[name]:
+                later.add(after)
+                # The picture that steers a ControlNet is not the one that comes out.
+                waiting += [(source, name) for source in own.canvas + (own.shown if own.edits else [])]
+                continue
+            found.batch = self._values.integer(inputs.get("batch_size")) or found.batch
+            for key, value in inputs.items():
+                role = _role(key)
+                if role == "seed":
+                    stray_seeds.add(self._values.integer(value))
+                elif role in ("picture", "") and self._values.is_link(value):
+                    waiting.append((str(value[0]), after))
+        made = [each for each in passes.values() if each]
+        if not made:  # as from an upscaler
+            found.seeds = stray_seeds
+        return [each for each in made if each.name not in later], [
+            each for each in made if each.name in later
+        ]
+
+    def _pass(self, name: str, inputs: dict[str, Any]) -> _Pass | None:
+        """None unless this node generates."""
+        roles = set(map(_role, inputs))
+        samples = "latent_image" in inputs or (
+            "seed" in roles and ("steps" in inputs or "conditioning" in roles)
+        )
+        asks = "prompt" in roles and "clip" not in inputs  # a service, not an encoder
+        # A detailer's prompt is for a face or a hand.
+        if not (samples or asks or "seed" in roles) or "Detailer" in self._graph[name]["class_type"]:
+            return None
+        found = _Pass(name=name, canvas=self._pictures(inputs))
+        found.searched = bool(_SEARCHES.fullmatch(self._graph[name]["class_type"]))
+        waiting, seen = [(name, 0, False)], set()
+        while waiting:
+            step = waiting.pop()
+            if step not in seen:
+                seen.add(step)
+                waiting += self._read(*step, found)
+        # Such as one that adds grain, or samples a depth map.
+        if found.prompts <= {""} and not (samples and found.seeds):
+            return None
+        found.edits |= bool(found.canvas and (asks or not samples))
+        if not found.prompts:
+            found.prompts.add(None)
+        return found
+
+    def _read(self, name: str, slot: int, conditions: bool, found: _Pass) -> list[tuple[str, int, bool]]:
+        """Adds what one node tells a pass, and gives the links to follow from there."""
+        kind, inputs, values = self._graph[name]["class_type"], self._inputs(name), self._values
+        if kind == "ConditioningZeroOut":
+            return []
+        texts: list[str | None] = []
+        onward, pictures = [], []
+        for key, value in inputs.items():
+            role = _role(key)
+            if role == "seed":
+                if inputs.get("add_noise") not in ("disable", False):
+                    found.seeds.add(values.integer(value))
+            elif role == "prompt" or (conditions and role == "text"):
+                texts.append(values.text(value))
+            elif conditions and key == "positive" and (text := values.text(value)) is not None:
+                texts.append(text)  # an all-in-one loader's
+            elif role == "aside" or not values.is_link(value):
+                continue
+            elif role == "picture":
+                pictures.append(str(value[0]))
+            elif conditions and slot == 1 and key == "positive" and "negative" in inputs:
+                texts.append(None)  # it may be the negative that comes out here
+            else:
+                conditioning = role == "conditioning" or (conditions and key.startswith("on_"))
+                onward.append((str(value[0]), value[1], conditioning))
+        if None in texts:
+            found.prompts.add(None)
+        elif texts:
+            *others, fullest = sorted((str(text).strip() for text in texts), key=len)
+            found.prompts.add(fullest)
+            found.texts.update(other for other in others if other not in fullest)
+        if pictures and name != found.name:
+            found.shown += pictures
+            found.edits |= bool(texts or _REFERENCE.search(kind))
+        return onward
+
+    def _redraws(self, name: str) -> bool:
+        inputs = self._inputs(name)
+        for source in self._sources([inputs.get("sigmas")]):
+            inputs = self._inputs(source)
+        denoise = self._values.of(inputs.get("denoise"))
+        return isinstance(denoise, (int, float)) and denoise > _REDRAWN
+
+    def _add_inputs(self, savers: list[str], found: Trace) -> None:
+        """Names the pictures that were loaded, and looks for signs that they were edited."""
+        if not any(_loaded(node["inputs"]) for node in self._graph.values()):
+            return
+        upstream = [self._graph[name]["inputs"] for name in self._upstream(savers, everything=True)]
+        found.inputs = set(filter(None, map(_loaded, upstream)))
+        if found.inputs:
+            models = (str(inputs[key]) for inputs in upstream for key in _MODEL_KEYS if key in inputs)
+            found.edits |= any(map(is_editor, models)) or any(map(is_order, filter(None, found.prompts)))
+
+    def _texts_upstream(self, starts: list[str]) -> set[str]:
+        return {
+            value
+            for name in self._upstream(starts, everything=False)
+            for key, value in self._inputs(name).items()
+            if _role(key) != "aside" and _is_text(key, value)
+        }
+
+    def _upstream(self, starts: list[str], everything: bool) -> set[str]:
+        waiting, seen = list(starts), set(starts)
+        while waiting:
+            inputs = self._inputs(waiting.pop())
+            links = (value for key, value in inputs.items() if everything or _role(key) != "aside")
+            fresh = set(self._sources(links)) - seen
+            seen |= fresh
+            waiting += fresh
+        return seen
+
+    def _inputs(self, name: str) -> dict[str, Any]:
+        """The inputs that bear on the picture. Of a detector, that is only the picture that it gets."""
+        inputs = self._values.live_inputs(name)
+        self._steps += len(inputs) + 1
+        if self._steps > _MOST_STEPS:
+            raise ValueError("The graph is too large.")
+        if "image" in inputs and ("threshold" in inputs or _READER.search(self._graph[name]["class_type"])):
+            return {"image": inputs["image"]}
+        return inputs
+
+    def _pictures(self, inputs: dict[str, Any]) -> list[str]:
+        return self._sources(value for key, value in inputs.items() if _role(key) == "picture")
+
+    def _sources(self, values: Iterable[Any]) -> list[str]:
+        return [str(value[0]) for value in values if self._values.is_link(value)]
+
+
+def _role(key: str) -> str:
+    return _role_of_short(key[-64:])
+
+
+@lru_cache(maxsize=4096)
+def _role_of_short(key: str) -> str:
+    return next((role for role, pattern in _ROLES.items() if re.search(pattern, key)), "")
+
+
+def _loaded(inputs: dict[str, Any]) -> str | None:
+    file = inputs.get("image")
+    return file if isinstance(file, str) else None
 
 
 def _last_part(prefix: str) -> str:
     return re.split(r"[/\\]", prefix)[-1]
 
 
-def _sources(inputs: dict[str, Any], graph: Graph) -> Iterator[str]:
-    return (str(value[0]) for value in inputs.values() if _is_link(value, graph))
-
-
-def _is_link(value: Any, graph: Graph) -> bool:
-    return isinstance(value, list) and len(value) == 2 and str(value[0]) in graph
-
-
-def _texts_upstream(graph: Graph, savers: list[str], values: "_Values") -> set[str]:
-    texts: set[str] = set()
-    waiting, seen = list(savers), set(savers)
-    while waiting:
-        inputs = values.live_inputs(waiting.pop())
-        inputs = {key: value for key, value in inputs.items() if not _ASIDE.search(key)}
-        texts.update(value for key, value in inputs.items() if _is_text(key, value))
-        fresh = set(_sources(inputs, graph)) - seen
-        seen |= fresh
-        waiting += fresh
-    return texts
-
-
 def _is_text(key: str, value: Any) -> bool:
     """Leaves out names of files and settings, which differ between runs of one prompt."""
-    if not isinstance(value, str) or not value.strip() or key == "filename_prefix":
+    if not isinstance(value, str) or not value.strip():
         return False
     return bool(_WORDY.search(key) or (" " in value and not _FILE.search(value[-32:])))
-
-
-def _only(kind: type, value: Any) -> Any:
-    return value if type(value) is kind else None
-
-
-class _Values:
-    """Works out what arrives at an input, through the nodes whose effect is certain."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._known: dict[str, Any] = {}
-
-    def is_link(self, value: Any) -> bool:
-        return _is_link(value, self._graph)
-
-    def live_inputs(self, name: str) -> dict[str, Any]:
-        """Without the side of a switch that is off."""
-        node = self._graph[name]
-        if node["class_type"] == "ComfySwitchNode":
-            state = self.of(node["inputs"].get("switch"))
-            if isinstance(state, bool):
-                side = "on_true" if state else "on_false"
-                return {side: node["inputs"].get(side)}
-        return node["inputs"]
-
-    def of(self, value: Any) -> Any:
-        if not self.is_link(value):
-            return value
-        name = str(value[0])
-        if name not in self._known:
-            self._known[name] = None  # ends a circle
-            self._known[name] = self._output(name)
-        return self._known[name] if value[1] == 0 else None
-
-    def _output(self, name: str) -> Any:
-        kind, inputs = self._graph[name]["class_type"], self.live_inputs(name)
-        if kind == "PreviewAny":
-            return _only(str, self.of(inputs.get("source")))
-        if kind == "StringConcatenate":
-            return self._built(inputs, ("string_a", "delimiter", "string_b"), lambda *parts: "".join(parts))
-        if kind == "StringReplace":
-            return self._built(inputs, ("string", "find", "replace"), str.replace)
-        if len(inputs) == 1:
-            (value,) = inputs.values()
-            if kind == "ComfySwitchNode" or _CONSTANT.fullmatch(kind):
-                return self.of(value)
-        return None
-
-    def _built(self, inputs: dict[str, Any], keys: tuple[str, ...], build: Callable[..., str]) -> str | None:
-        parts = [self.of(inputs.get(key)) for key in keys]
-        if not all(isinstance(part, str) and len(part) <= _LONGEST for part in parts):
-            return None
-        return build(*parts)

@@ -34,7 +34,7 @@ def title_of(shot: Shot, per: str) -> str:
     origin = shot.header.origin
     if isinstance(group_of(shot.path, shot.header, per), Path):
         return f"Folder {shot.path.parent}"
-    return origin.prompt or " | ".join(origin.texts)
+    return " | ".join(filter(None, (origin.prompt, *origin.texts)))
 
 
 def note_unknown_prompts(shots: Iterable[Shot], note: Note) -> None:

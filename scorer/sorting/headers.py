@@ -1,18 +1,24 @@
 """Reads what an image file says of itself, without decoding its pixels."""
 
+import html
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from PIL import ExifTags, Image, PngImagePlugin
 
 from ..display.sheet import SHEET_MARK
 from ..errors import ImageError
 from ..images.decode import opened
+from ..storage.text import as_text
 from .origin import Origin, origin_of
 
 _LABELLED = re.compile(r"(prompt|workflow):\s*(?=\{)", re.I)  # how ComfyUI puts a graph in EXIF
+# Where Draw Things puts its settings, as an attribute or in a list of one.
+_XMP_COMMENT = re.compile(r'exif:UserComment(?:="([^"<]+)"|>(?:\s*<rdf:[^<>]*>){0,2}([^<]+))')
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +56,15 @@ def exif_of(image: Image.Image) -> dict[int, object]:
         return {}
 
 
-def _named_texts(info: dict[str | tuple[int, int], object]) -> dict[str, str]:
-    texts = {str(key): value for key, value in info.items() if isinstance(value, str)}
+def _named_texts(info: Mapping[Any, object]) -> dict[str, str]:
+    texts = {str(key): _mended(value) for key, value in info.items() if isinstance(value, str)}
     if isinstance(comment := info.get("comment"), bytes):  # of a JPEG or GIF
         texts.setdefault("parameters", _decoded(comment))
+    xmp = info.get("xmp") or info.get("XML:com.adobe.xmp")
+    if isinstance(xmp, (str, bytes)):
+        found = _XMP_COMMENT.search(xmp if isinstance(xmp, str) else _decoded(xmp))
+        if found:
+            texts["xmp comment"] = html.unescape(found[1] or found[2])
     return texts
 
 
@@ -62,26 +73,31 @@ def _exif_texts(exif: dict[int, object]) -> dict[str, str]:
     for tag, value in exif.items():
         if not isinstance(value, (str, bytes)):
             continue
-        # Pillow reads every string as Latin-1.
-        text = _decoded(value if isinstance(value, bytes) else value.encode("latin-1", "replace"))
-        if label := _LABELLED.match(text):
-            texts[label[1].lower()] = text[label.end() :]
+        if tag == ExifTags.Base.UserComment:
+            value = _decoded(value if isinstance(value, bytes) else value.encode("latin-1", "replace"))
+        elif isinstance(value, bytes):  # a camera's notes are not worth decoding
+            value = value.decode("latin-1")
+        if label := _LABELLED.match(value):
+            texts[label[1].lower()] = _mended(value[label.end() :])
         elif tag == ExifTags.Base.UserComment:
-            texts["parameters"] = text
+            texts["parameters"] = value
     return texts
 
 
+def _mended(text: str) -> str:
+    """Pillow reads EXIF strings and tEXt chunks as Latin-1, but many programs put UTF-8 there."""
+    if text.isascii() or isinstance(text, PngImagePlugin.iTXt) or max(text) > "\xff":
+        return text
+    return _decoded(text.encode("latin-1"))
+
+
 def _decoded(data: bytes) -> str:
+    """The text of a comment, which in EXIF begins with eight bytes that name its kind."""
     if data.startswith(b"UNICODE\0"):
-        data = data[8:]
-        # Writers differ in byte order. Settings are in ASCII, whose high bytes are zero.
-        big = data[::2].count(0) >= data[1::2].count(0)
-        return data.decode("utf-16-be" if big else "utf-16-le", "replace").strip("\0\ufeff")
-    data = data.removeprefix(b"ASCII\0\0\0").strip(b"\0")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+        text = as_text(data[8:], ("utf_16_be", "utf_16_le"))  # writers differ
+    else:
+        text = as_text(data.removeprefix(b"ASCII\0\0\0").strip(b"\0"))
+    return "" if text is None else str(text).strip("\0\ufeff")
 
 
 def _png_texts(path: Path) -> dict[str, str]:
@@ -97,4 +113,4 @@ def _png_texts(path: Path) -> dict[str, str]:
                 elif kind == b"comf":  # ComfyUI's own, in an animated PNG
                     stream.chunk_tEXt(start, length)
                 file.seek(start + length + 4)
-        return dict(stream.im_text)
+        return _named_texts(stream.im_text)

@@ -9,116 +9,137 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from sd_parsers.exceptions import ParserError
-from sd_parsers.parsers import AUTOMATIC1111Parser, InvokeAIParser
+import xxhash
 
-from ..scoring.prompts import MAX_CHARACTERS, plain_prompt
-from .graph import trace, widget_texts
+from ..scoring.prompts import MAX_CHARACTERS, split_prompt
+from .graph import Trace, trace, widget_texts
+from .records import MALFORMED, Record, records_in
 
-# Any program may have written these texts, so they can have any shape.
-_MALFORMED = (ParserError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
-_RAW_PROMPT = re.compile(r', Raw prompt: ("(?:[^"\\]|\\.)*"|[^,\n]*)')
-_A1111, _INVOKEAI = AUTOMATIC1111Parser(), InvokeAIParser()
+_LONGEST_NAME, _MOST_INPUTS, _MOST_SEEDS = 300, 32, 64
 
 
 @dataclass(frozen=True, slots=True)
 class Origin:
     prompt: str | None = None  # only if it is certain
     seed: int | None = None  # likewise
-    texts: tuple[str, ...] = ()  # of the graph, where the prompt is not certain
-    seeds: tuple[int, ...] = ()  # all that went into it, as in a second pass
+    texts: tuple[str, ...] = ()  # of the graph: a second encoder's, or all where the prompt is not certain
+    seeds: tuple[int, ...] = ()  # those that began the picture; a later pass adds none
     recorded: bool = False  # the file holds a workflow or settings
+    edits: bool = False  # the prompt may tell a model how to change a picture
+    inputs: tuple[str, ...] = ()  # the names of the pictures that went in, where known
+    batch: int = 1  # images that were made at once, and share the seed
 
     @property
     def subject(self) -> str:
         """The same for all images of one prompt, whatever their LoRA tags. Empty if nothing is known."""
-        return _subject((self.prompt,) if self.prompt else self.texts)
+        return _subject((self.prompt, *self.texts) if self.prompt else self.texts)
+
+    @property
+    def description(self) -> str:
+        """The prompt, if the picture can be scored against it. Otherwise empty."""
+        return self.prompt if self.prompt and not self.edits and len(self.prompt) <= MAX_CHARACTERS else ""
 
     def differs_in_seed(self, other: "Origin") -> bool:
-        """Only if both are known. An upscale that adds a second seed still shares the first."""
+        """Whether both seeds are known, and differ. An upscale in the same workflow keeps its seed."""
         return bool(self.seeds and other.seeds) and set(self.seeds).isdisjoint(other.seeds)
 
 
 @lru_cache(maxsize=4096)
 def _subject(texts: tuple[str, ...]) -> str:
-    words = (plain_prompt(text[:MAX_CHARACTERS]).replace(",", " ").casefold().split() for text in texts)
-    return "\n".join(map(" ".join, words)).strip()
+    lines = []
+    for text in texts:
+        parts = split_prompt(text) if len(text) <= MAX_CHARACTERS else (text, "")
+        wanted, unwanted = (" ".join(part.replace(",", " ").casefold().split()) for part in parts)
+        lines.append(f"{wanted}\t{unwanted}" if unwanted else wanted)
+    return "\n".join(lines).strip("\n")
 
 
 def origin_of(texts: Mapping[str, str], file_name: str) -> Origin:
-    """From the first record that gives a prompt, or else the first that can be read."""
-    found = []
-    for key, read in _READERS:
-        if key in texts:
-            with suppress(*_MALFORMED):
-                found.append(replace(read(texts, key, file_name), recorded=True))
-                if found[-1].prompt:
-                    return found[-1]
-                if found[-1].texts:  # the editor's form of the graph would add nothing
-                    break
-    return next((origin for origin in found if origin.texts), found[0] if found else Origin())
+    """What the texts of a file say of its making. A graph is what ran, so it outranks a saver's record."""
+    graphs = _graphs_in(texts)
+    traced = None
+    with suppress(*MALFORMED):
+        traced = trace(_nodes_of(graphs["prompt"]), file_name)
+    records = list(records_in(texts))
+    record = next((each for each in records if each.prompt), records[0] if records else None)
+    if traced is not None:
+        return _with_record(_traced(traced, file_name), record, traced)
+    origin = _stated(record) if record else Origin()
+    if not origin.prompt:
+        with suppress(*MALFORMED):
+            return replace(
+                origin, texts=_kept_texts(widget_texts(_parsed(graphs["workflow"]))), recorded=True
+            )
+    return origin
 
 
-def _stated(prompt: Any, seed: Any) -> Origin:
-    number = int(seed) if re.fullmatch(r"\d{1,20}", str(seed)) else None
-    # Thousands of files may share one long prompt.
-    return Origin(sys.intern(prompt.strip()) or None, number, seeds=() if number is None else (number,))
+def _graphs_in(texts: Mapping[str, str]) -> Mapping[str, Any]:
+    """ComfyUI's "prompt" and "workflow". Some savers put both in one comment, or only the first."""
+    if "prompt" not in texts and "class_type" in texts.get("parameters", ""):
+        with suppress(*MALFORMED):
+            return {"prompt": (comment := json.loads(texts["parameters"])), **comment}
+    return texts
 
 
-def _parameters(texts: Mapping[str, str], key: str, _: str) -> Origin:
-    """A1111 and Forge write lines of text. Fooocus writes the same, or JSON."""
-    text = texts[key]
-    with suppress(json.JSONDecodeError):
-        record = json.loads(text)
-        return _stated(record["prompt"], record.get("seed"))
-    info = _A1111.parse({key: text})
-    prompt = info.full_prompt
-    # Fooocus expands the prompt anew for each seed, and gives what was typed apart.
-    if raw := _RAW_PROMPT.search(text):
-        prompt = json.loads(raw[1]) if raw[1].startswith('"') else raw[1]
-    return _stated(prompt, info.samplers[0].parameters.get("seed"))
+def _parsed(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
 
 
-def _invokeai(texts: Mapping[str, str], key: str, _: str) -> Origin:
-    record = json.loads(texts[key])
-    return _stated(record.get("positive_prompt") or "", record.get("seed"))
+def _nodes_of(graph: Any) -> dict[str, dict[str, Any]]:
+    nodes = {
+        name: node for name, node in _parsed(graph).items() if isinstance(node, dict) and "inputs" in node
+    }
+    if not nodes:
+        raise ValueError("It is not a graph.")
+    return nodes
 
 
-def _invokeai_2(texts: Mapping[str, str], key: str, _: str) -> Origin:
-    info = _INVOKEAI.parse({key: texts[key]})
-    return _stated(info.full_prompt, info.samplers[0].parameters.get("seed"))
+def _stated(record: Record) -> Origin:
+    seeds = () if record.seed is None else (record.seed,)
+    return Origin(_kept(record.prompt) or None, record.seed, seeds=seeds, recorded=True, edits=record.edits)
 
 
-def _comfyui(texts: Mapping[str, str], key: str, file_name: str) -> Origin:
-    graph = {name: node for name, node in json.loads(texts[key]).items() if "inputs" in node}
-    if not graph:
-        raise ValueError("not a graph")
-    found = trace(graph, file_name)
+def _traced(found: Trace, file_name: str) -> Origin:
     prompt, seed = _sole(found.prompts), _sole(found.seeds)
     if found.searched:  # our samplers put the winning seed in the file's name
         named = re.search(r"_seed(\d+)_", file_name)
         seed = int(named[1]) if named else None
-    seeds = tuple(sorted(each for each in found.seeds if each is not None))
-    return Origin(prompt and sys.intern(prompt), seed, _in_order(found.texts), seeds)
+    return Origin(
+        prompt=prompt and _kept(prompt),
+        seed=seed,
+        texts=_kept_texts(found.texts),
+        seeds=tuple(sorted(each for each in found.seeds if each is not None)[:_MOST_SEEDS]),
+        recorded=True,
+        edits=found.edits,
+        inputs=tuple(_kept(name, _LONGEST_NAME) for name in sorted(found.inputs)[:_MOST_INPUTS]),
+        batch=found.batch,
+    )
 
 
-def _workflow(texts: Mapping[str, str], key: str, _: str) -> Origin:
-    return Origin(texts=_in_order(widget_texts(json.loads(texts[key]))))
+def _with_record(origin: Origin, record: Record | None, found: Trace) -> Origin:
+    """Fills in what only running could tell, such as a wildcard's words, from what the saver was handed."""
+    if record is None:
+        return origin
+    if not origin.prompt and record.prompt and record.prompt not in found.captions:
+        origin = replace(origin, prompt=_kept(record.prompt), texts=(), edits=origin.edits or record.edits)
+    if origin.seed is None and record.seed:  # 0 is what savers write when no seed is wired in
+        origin = replace(origin, seed=record.seed, seeds=(record.seed,))
+    return origin
 
 
 def _sole(values: set[Any]) -> Any:
     return next(iter(values)) if len(values) == 1 else None
 
 
-def _in_order(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(map(sys.intern, texts)))
+def _kept_texts(texts: Iterable[str]) -> tuple[str, ...]:
+    in_order = sorted(texts)
+    if sum(map(len, in_order)) > MAX_CHARACTERS:
+        return (_kept("\n".join(in_order)),)
+    return tuple(map(_kept, in_order))
 
 
-_READERS = (
-    ("parameters", _parameters),
-    ("invokeai_metadata", _invokeai),
-    ("sd-metadata", _invokeai_2),
-    ("Dream", _invokeai_2),
-    ("prompt", _comfyui),
-    ("workflow", _workflow),
-)
+def _kept(text: str, longest: int = MAX_CHARACTERS) -> str:
+    """A text as it is held for each of thousands of files: shared, and cut short, but still distinct."""
+    if len(text) > longest:
+        text = f"{text[:longest]}... ({xxhash.xxh3_64_hexdigest(text.encode(errors='replace'))})"
+    return sys.intern(text)

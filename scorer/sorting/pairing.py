@@ -1,37 +1,182 @@
-"""Matches the images of two folders that were made for the same request."""
+"""Matches the images of two folders that are certain to have been made for the same request."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from ..errors import ImageError
+from ..images.inputs import Item, content_key
 from .origin import Origin
 
-Side = Mapping[Path, Origin]  # by place under the folder, in order of name
+_COUNTED = re.compile(r"(.*)_(\d{5,9})_?")  # how ComfyUI numbers its files
 
 
-def pair_up(a: Side, b: Side) -> list[tuple[Path, Path]]:
-    """By prompt and seed; what is left, by name, unless its metadata says otherwise."""
-    left, right = dict(a), dict(b)
-    pairs = []
-
-    def match(key: Callable[[Path, Origin], Hashable]) -> None:
-        waiting = defaultdict(list)
-        for place, origin in reversed(right.items()):
-            waiting[key(place, origin)].append(place)
-        for place, origin in list(left.items()):
-            wanted = key(place, origin)
-            # The images of one batch share a seed, and pair in order of name.
-            if wanted and waiting[wanted] and not _disagree(origin, right[waiting[wanted][-1]]):
-                partner = waiting[wanted].pop()
-                pairs.append((place, partner))
-                del left[place], right[partner]
-
-    match(lambda _, origin: (origin.subject, origin.seeds) if origin.subject and origin.seeds else None)
-    match(lambda place, _: place)
-    match(lambda place, _: place.with_suffix(""))
-    return pairs
+class Side(NamedTuple):
+    folder: Path
+    origins: Mapping[Path, Origin]  # by place under the folder, in order of name
 
 
-def _disagree(a: Origin, b: Origin) -> bool:
+class Pairing(NamedTuple):
+    pairs: list[tuple[Path, Path]]
+    doubtful: tuple[set[Path], set[Path]]  # on each side: those that had a possible partner, but no sure one
+
+
+@dataclass(eq=False)
+class _File:
+    path: Path
+    place: Path
+    size: int
+    origin: Origin
+    subject: str
+    name: str  # its place without the extension
+    kind: str  # and without the numbers, such as "draft_#"
+    run: range | None = None  # the numbers of ComfyUI's files with this request and prefix
+    position: int | None = None  # in its batch, if the batch is whole
+    is_stage: bool = False  # like drafts and grids, most of its kind share their request with another kind
+
+    @property
+    def asked(self) -> Hashable:
+        """Its prompt and seed, or None if either is unknown."""
+        return (self.subject, self.origin.seeds) if self.subject and self.origin.seeds else None
+
+    @property
+    def request(self) -> Hashable:
+        """Its prompt, seed and input pictures, or None if too little is known."""
+        inputs = self.origin.inputs
+        return (self.subject, self.origin.seeds, inputs) if inputs else self.asked
+
+
+_Key = Callable[[_File], Hashable]  # None for a file that it says nothing of
+
+# What can make a pair, surest first. Each does so only where it fits one file on each side.
+_KEYS: tuple[_Key, ...] = (
+    lambda file: None if file.position is None else (file.request, file.kind, file.position),
+    lambda file: file.request and (file.request, file.place),
+    lambda file: file.request and (file.request, file.name),
+    lambda file: None if file.position is None else (file.request, file.position),
+    lambda file: file.request and (file.request, file.kind),
+    lambda file: file.request,
+    lambda file: file.asked,  # one side may have a picture more, as for a ControlNet
+    lambda file: file.place,
+    lambda file: file.name,
+)
+
+
+def pair_up(a: Side, b: Side) -> Pairing:
+    """Pairs identical files, and then those that one of the keys singles out."""
+    left, right = _files(a), _files(b)
+    partners: dict[_File, _File] = {}
+    for one, other in _identical(left, right):
+        partners[one], partners[other] = other, one
+    for key in _KEYS:
+        # Among all files: the two that are left over may be a draft and a grid.
+        ones, others = _by(key, left), _by(key, right)
+        for value in ones.keys() & others.keys():
+            one, other, *more = ones[value] + others[value]
+            if not more and one not in partners and other not in partners and _may_pair(one, other):
+                partners[one], partners[other] = other, one
+    pairs = [(file.place, partners[file].place) for file in left if file in partners]
+    left, right = _without(left, partners), _without(right, partners)
+    return Pairing(pairs, (_doubtful(left, right), _doubtful(right, left)))
+
+
+def _identical(left: list[_File], right: list[_File]) -> Iterator[tuple[_File, _File]]:
+    """Files with the same bytes, whatever they are called. Namesakes with the same pixels go first."""
+    sizes = {file.size for file in left} & {file.size for file in right}
+    digests = {}
+    for file in left + right:
+        if file.size in sizes:
+            with suppress(ImageError):  # scoring will report it
+                digests[file] = content_key(file.path)
+    ones, others = _by(digests.get, left), _by(digests.get, right)
+    shared = ones.keys() & others.keys()
+    namesakes = {file.place: file for file in right}
+    taken = set()
+    for one in left:
+        other = namesakes.get(one.place)
+        twins = [digests[file] for file in (one, other) if file in digests and digests[file] in shared]
+        if other and twins and (twins[0] == twins[1] if len(twins) == 2 else _show_the_same(one, other)):
+            taken |= {one, other}
+            yield one, other
+    for digest in shared:
+        yield from zip(_without(ones[digest], taken), _without(others[digest], taken), strict=False)
+
+
+def _show_the_same(a: _File, b: _File) -> bool:
+    with suppress(ImageError):
+        return not _disagree(a, b) and Item(a.path, a.path).pixels().equal(Item(b.path, b.path).pixels())
+    return False
+
+
+def _may_pair(a: _File, b: _File) -> bool:
+    if _disagree(a, b) or (a.kind != b.kind and (a.is_stage or b.is_stage)):
+        return False
+    if a.position is not None and b.position is not None:
+        return a.position == b.position
+    # ComfyUI counts on, so after an image that was never made, equal numbers are different images.
+    return not (
+        a.run and b.run and max(len(a.run), len(b.run)) > 1 and a.name == b.name and a.run[-1] != b.run[-1]
+    )
+
+
+def _disagree(a: _File, b: _File) -> bool:
     """Every ComfyUI folder has a ComfyUI_00001_.png, so a name alone proves nothing."""
-    return bool(a.subject and b.subject and a.subject != b.subject) or a.differs_in_seed(b)
+    ours, theirs = set(a.origin.inputs), set(b.origin.inputs)
+    return (
+        bool(a.subject and b.subject and a.subject != b.subject)
+        or a.origin.differs_in_seed(b.origin)
+        or not (ours <= theirs or theirs <= ours)
+    )
+
+
+def _files(side: Side) -> list[_File]:
+    files = []
+    for place, origin in side.origins.items():
+        path, name, size = side.folder / place, place.with_suffix("").as_posix(), 0
+        with suppress(OSError):
+            size = path.stat().st_size
+        files.append(_File(path, place, size, origin, origin.subject, name, re.sub(r"\d+", "#", name)))
+    with_others: Counter[str] = Counter()
+    for alike in _by(lambda file: file.request, files).values():
+        _number(alike)
+        if len({file.kind for file in alike}) > 1:
+            with_others.update(file.kind for file in alike)
+    totals = Counter(file.kind for file in files)
+    for file in files:
+        file.is_stage = 2 * with_others[file.kind] >= totals[file.kind]
+    return files
+
+
+def _number(alike: list[_File]) -> None:
+    """Sets the run and position of the files of one request."""
+    runs: dict[str, dict[_File, int]] = defaultdict(dict)
+    for file in alike:
+        if counted := _COUNTED.fullmatch(file.name):
+            runs[counted[1]][file] = int(counted[2])
+    for numbers in runs.values():
+        run = range(min(numbers.values()), max(numbers.values()) + 1)
+        for file, number in numbers.items():
+            file.run = run
+            if len(run) == file.origin.batch > 1:
+                file.position = number - run.start
+
+
+def _doubtful(files: list[_File], others: list[_File]) -> set[Path]:
+    requests = {other.request or other.name for other in others}
+    return {file.place for file in files if (file.request or file.name) in requests}
+
+
+def _without(files: list[_File], taken: Container[_File]) -> list[_File]:
+    return [file for file in files if file not in taken]
+
+
+def _by(key: _Key, files: Iterable[_File]) -> dict[Hashable, list[_File]]:
+    found = defaultdict(list)
+    for file in files:
+        if (value := key(file)) is not None:
+            found[value].append(file)
+    return found

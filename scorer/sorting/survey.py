@@ -1,5 +1,6 @@
 """Scores the images of a listing, each against its own prompt if the model follows prompts."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +19,7 @@ from ..selection.verdict import Verdict
 from .headers import Header
 from .listing import Listing, counted
 from .miniatures import miniature_of, save_miniatures
+from .origin import Origin
 
 # Files whose headers are read ahead. More would delay the first result; fewer would leave the
 # backbone waiting between blocks more often.
@@ -57,21 +59,30 @@ def survey(
     subjects: bool = False,
     lent_prompts: Mapping[Path, str] | None = None,
 ) -> Iterator[Shot]:
-    """In the listing's order and in constant memory. `lent_prompts` are for files that have none."""
+    """In the listing's order and in constant memory. `lent_prompts` stand in for the files' own."""
     follows = follows_own_prompts(formula, prompt_weight)
-    images, unprompted = listing.images(), 0
+    images, unprompted = listing.images(), Counter[str]()
     while block := list(islice(images, _BLOCK)):
-        prompts = [header.origin.prompt or (lent_prompts or {}).get(path, "") for path, header in block]
-        prompts = [prompt if len(prompt) <= MAX_CHARACTERS else "" for prompt in prompts]
+        prompts = [(lent_prompts or {}).get(path, header.origin.description) for path, header in block]
         # A reward gets the prompts even if they count for nothing themselves.
         own = for_generations(formula, prompts, prompt_weight) if follows or formula.needs_pixels else formula
         for shot, position in _judged(listing, block, own, progress, subjects):
             if follows and not prompts[position]:
-                unprompted += 1
+                unprompted[_why_unprompted(shot.header.origin)] += 1
                 shot = replace(shot, verdict=_unprompted(shot.verdict, formula))
             yield shot
-    if unprompted:
-        listing.note(f"{counted(unprompted, 'image')} had no prompt to follow, so quality alone counted.")
+    for why, count in unprompted.items():
+        listing.note(f"{counted(count, 'image')} had {why}, so quality alone counted.")
+
+
+def _why_unprompted(origin: Origin) -> str:
+    if not origin.prompt:
+        return "no prompt to follow"
+    if origin.edits:
+        return "an instruction for editing a picture, which may not describe the result"
+    if len(origin.prompt) > MAX_CHARACTERS:
+        return f"a prompt of over {MAX_CHARACTERS:,} characters"
+    return "a partner whose prompt can't be scored against"
 
 
 def _judged(

@@ -1,9 +1,22 @@
-"""Reads names and numbers as people type them."""
+"""Reads text from bytes, and names and numbers as people type them."""
 
 import math
 import re
+from collections.abc import Sequence
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def as_text(data: bytes, encodings: Sequence[str] = ("utf_8", "utf_16", "cp1252")) -> CharsetMatch | None:
+    """The likeliest reading, which `str` turns into the text. None if no encoding fits.
+
+    The encodings are few, since among many a short text could be anything.
+    """
+    readings = from_bytes(data, cp_isolation=list(encodings), threshold=math.inf)
+    # They come likeliest first, but a few words of Chinese in UTF-8 can score better as cp1252.
+    return max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
 
 
 def plain(name: str) -> str:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from outputs import comfy_graph, generation, save
+from outputs import comfy_graph, edit_graph, generation, save
 
 from dino_aesthetic import Scorer
 from dino_aesthetic.sorting import survey
@@ -67,3 +67,22 @@ def test_compare_judges_a_file_without_metadata_against_its_partners_prompt(comm
     save(Path("bare/b.png"), photos[2])
     (found,) = records(command, "compare", "out", "bare", "--model", "siglip2-base")
     assert found["terms_b"]["prompt"] == pytest.approx(found["terms_a"]["prompt"], abs=1e-3)
+
+
+def test_an_instruction_is_not_scored_against_but_a_given_prompt_is(command, photos):
+    for name, photo in (("failed", photos[1]), ("done", photos[2])):
+        save(Path("out", f"{name}.png"), photo, {"prompt": edit_graph("remove the cat")})
+    _, out, err = command("score", "out", "--model", "siglip2-base", "--format", "jsonl")
+    rows = [json.loads(line) for line in out.splitlines()]
+    assert [(row["prompt"], row["prompt_score"]) for row in rows] == [("remove the cat", None)] * 2
+    assert "2 images had an instruction" in err
+    done, failed = records(command, "score", "out", "--model", "siglip2-base", "--prompt", COFFEE)
+    assert done["prompt_score"] > failed["prompt_score"]
+
+
+@pytest.mark.parametrize("texts", [None, {"prompt": comfy_graph("remove the cat")}])
+def test_compare_scores_neither_partner_against_an_instruction(command, photos, texts):
+    save(Path("a/1.png"), photos[1], {"prompt": edit_graph("remove the cat")})
+    save(Path("b/1.png"), photos[1], texts)
+    (found,) = records(command, "compare", "a", "b", "--model", "siglip2-base")
+    assert found["ties"] == 1 and "prompt" not in found["terms_a"] | found["terms_b"]

@@ -1,5 +1,7 @@
 """Prompts as people write them."""
 
+import time
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,6 +27,65 @@ from dino_aesthetic.scoring.prompts import pieces_of, plain_prompt
 )
 def test_the_syntax_is_dropped_and_the_words_stay(written, plain):
     assert plain_prompt(written) == plain
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "a photo --no cat",
+        "a photo --no cat, dog --ar 16:9",
+        "a photo,--NO (cat:1.2)",
+        "a photo \u2014no cat \u2014ar 3:2",
+        "a photo --n cat --w 512 --d 1",
+        "a photo\nNegative prompt: cat,\ndog",
+        "a photo:: cat::-1",
+        "a photo::2 cat, dog:: -.5",
+        "cat, dog::-1 a photo::2",
+        "a photo, cat::-1",
+        "a photo:: cat::0",
+        "a photo, -0.8::cat::",
+        "-1::cat, dog ::, 1.5::a photo::",
+        "1.2::a photo::-1::cat::",
+        "2::a photo::, 0::cat::",
+        "a photo, -2::cat",
+        "a photo AND cat :-1",
+        "a photo AND_PERP cat, dog :-0.5",
+        "a photo | cat:-1",
+        "a photo (cat)-1.5",
+        "[(cat:1.2):a photo:0.3]",
+        "a photo --style raw --v 6.1",
+        "a photo --sref https://example.com/a.png 123 --p m7 --niji --seed=5",
+        "You are an assistant designed to generate superior images. <Prompt Start> a photo",
+        "You are an assistant designed to generate superior images based on user prompts. a photo",
+    ],
+)
+def test_unwanted_words_and_settings_leave_nothing_behind(written):
+    assert plain_prompt(written) == "a photo"
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        ("--ar 16:9 a fox --tile in snow --v 6, dusk", "a fox in snow, dusk"),
+        ("a fox --no hen\nin snow", "a fox, in snow"),
+        ("route 66:: 2 cars", "route 66, 2 cars"),
+        ("formula 1::2 cat::-1", "formula 1"),
+        ("1.2::2 cats::, snow", "2 cats, snow"),
+        ("a clock at 5:00 | snow", "a clock at 5:00, snow"),
+        ("no entry -- a sign \u2014red and round", "no entry -- a sign \u2014red and round"),
+    ],
+)
+def test_wanted_words_beside_them_stay(written, plain):
+    assert plain_prompt(written) == plain
+
+
+def test_no_prompt_is_slow_to_read():
+    runs = ["(", " ", "1", ":", "[", "<a:", "--no ", "--a 1 ", "(: ", ":: ", "|", ", "]
+    prompts = [(start + run * 20_000)[:19_999] + "x" for run in runs for start in ("", "(a:", "a --v ")]
+    for prompt in [*prompts, "(" * 9_999 + "a" + ")" * 9_999]:
+        began = time.process_time()
+        plain_prompt(prompt)
+        assert time.process_time() - began < 0.5, prompt[:20]
 
 
 @given(st.text("ab ,.()[]:<>1-\\\n狐", max_size=300), st.integers(2, 40))

@@ -10,12 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from ...errors import InputError
 from ...images.formats import PICTURE_EXTENSIONS
 from ...storage.files import PathLike
-from ...storage.text import number, plain
+from ...storage.text import as_text, number, plain
 
 MAX_BYTES = 500_000_000
 # What each column may be called without a mapping, in order of preference.
@@ -223,7 +221,7 @@ def _encoding(path: Path) -> str:
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a spreadsheet workbook. Save it as CSV.")
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    text = as_text(data)
     if text is None:
         raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
     return "utf-8-sig" if text.encoding == "utf_8" else text.encoding

@@ -1,0 +1,116 @@
+"""Reads the records in which generators state their prompt and seed outright."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from sd_parsers.exceptions import ParserError
+from sd_parsers.parsers import AUTOMATIC1111Parser, InvokeAIParser, NovelAIParser
+
+from .edits import is_editor, is_order
+
+# Any program may have written these texts, so they can have any shape.
+MALFORMED = (ParserError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+_LONGEST = 100_000  # characters of a record that is not JSON; the parsers take quadratic time on some
+_RAW_PROMPT = re.compile(r', Raw prompt: ("(?:[^"\\]|\\.)*"|[^,\n]*)')
+_PLACEHOLDERS = ("unknown", "undefined", "none", "null", "n/a")  # what savers write when nothing is wired in
+_A1111, _INVOKEAI, _NOVELAI = AUTOMATIC1111Parser(), InvokeAIParser(), NovelAIParser()
+
+
+class Record(NamedTuple):
+    prompt: str
+    seed: int | None
+    edits: bool  # the prompt is an instruction
+
+
+def records_in(texts: Mapping[str, str]) -> Iterator[Record]:
+    """Each record among a file's texts that can be read."""
+    for key, read in _READERS.items():
+        if key in texts:
+            with suppress(*MALFORMED):
+                yield read(texts, key)
+
+
+def _record(
+    prompt: Any, seed: Any, model: Any = "", from_picture: Any = False, edits: bool = False
+) -> Record:
+    prompt = prompt.strip().replace("\r\n", "\n")
+    number = int(seed) if re.fullmatch(r"\d{1,20}", str(seed)) else None
+    if prompt.casefold() in _PLACEHOLDERS:
+        return Record("", number or None, False)  # there, a seed of 0 is a placeholder too
+    return Record(prompt, number, edits or is_editor(str(model)) or bool(from_picture and is_order(prompt)))
+
+
+def _parameters(texts: Mapping[str, str], key: str) -> Record:
+    """A1111 and its relatives write lines of text, and the others JSON."""
+    try:
+        record = json.loads(texts[key])
+    except json.JSONDecodeError:
+        return _a1111(texts[key])
+    if "Comment" in record:
+        return _novelai(record, "Comment")
+    if swarm := record.get("sui_image_params"):
+        keys = [*swarm, *record.get("sui_extra_data", ())]
+        from_picture = any(key.startswith(("initimage", "promptimages")) for key in keys)
+        return _record(swarm["prompt"], swarm.get("seed"), swarm.get("model"), from_picture)
+    if "c" in record:  # Draw Things doesn't say whether a picture went in
+        return _record(record["c"], record.get("seed"), record.get("model"), from_picture=True)
+    return _record(record["prompt"], record.get("seed"))  # Fooocus
+
+
+def _a1111(text: str) -> Record:
+    _check_length(text)
+    # The parser insists on a sampler, which SD.Next leaves out, and on one negative prompt at most.
+    before, steps, after = f"\n{text}".rpartition("\nSteps: ")
+    if steps:
+        text = f"{before.partition('Negative prompt:')[0]}\nSampler: any, Steps: {after}"
+    info = _A1111.parse({"parameters": text})
+    prompt, settings = info.full_prompt, info.metadata
+    # Fooocus expands the prompt anew for each seed, and gives what was typed apart.
+    if raw := _RAW_PROMPT.search(text):
+        prompt = json.loads(raw[1]) if raw[1].startswith('"') else raw[1]
+    model = getattr(info.samplers[0].model, "name", "")
+    two_passes = any(key.startswith(("Hires", "Refiner")) for key in settings)
+    from_picture = "Denoising strength" in settings and not two_passes
+    # Only InstructPix2Pix has this scale, but SD.Next gives the name to that of its second pass.
+    edits = "Image CFG scale" in settings and settings.get("App") != "SD.Next"
+    return _record(prompt, info.samplers[0].parameters.get("seed"), model, from_picture, edits)
+
+
+def _novelai(texts: Mapping[str, str], key: str) -> Record:
+    # The parser insists on two more texts, which some files lack.
+    described = json.loads(texts[key]).get("prompt") or texts["Description"]
+    info = _NOVELAI.parse({"Comment": texts[key], "Description": described, "Source": ""})
+    characters = (info.metadata.get("v4_prompt") or {}).get("caption", {}).get("char_captions", ())
+    prompt = " | ".join([info.full_prompt, *(each["char_caption"] for each in characters)])
+    return _record(prompt, info.samplers[0].parameters.get("seed"))
+
+
+def _invokeai(texts: Mapping[str, str], key: str) -> Record:
+    record = json.loads(texts[key])
+    model = (record.get("model") or {}).get("name")
+    from_picture = record.get("ref_images") or record.get("init_image")
+    return _record(record.get("positive_prompt") or "", record.get("seed"), model, from_picture)
+
+
+def _invokeai_2(texts: Mapping[str, str], key: str) -> Record:
+    _check_length(texts[key])
+    info = _INVOKEAI.parse({key: texts[key]})
+    return _record(info.full_prompt, info.samplers[0].parameters.get("seed"))
+
+
+def _check_length(text: str) -> None:
+    if len(text) > _LONGEST:
+        raise ValueError("The record is too long.")
+
+
+_READERS = {
+    "parameters": _parameters,
+    "invokeai_metadata": _invokeai,
+    "sd-metadata": _invokeai_2,
+    "Dream": _invokeai_2,
+    "Comment": _novelai,
+    "xmp comment": _parameters,
+}
