@@ -6,14 +6,13 @@ A saved file holds the graph as it ran: subgraphs are unpacked, and bypassed nod
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from .edits import is_editor, is_order
 from .values import Graph, Values
 
 # What an input is for, by its name. The first that fits counts.
-_ROLES = {
+_PATTERNS = {
     # These don't say what the image shows. A dual guider's cond2 is its negative.
     "aside": r"negative|^(neg|cond2|model|clip|vae|mask|scorer|sigmas|filename_prefix)$|width$|height$|size$",
     "seed": r"(^|\.)(noise_)?seed$",
@@ -25,6 +24,7 @@ _ROLES = {
 }
 _WORDY = re.compile(r"text|prompt|string|value|positive|clip_[gl]|t5xxl")
 _FILE = re.compile(r"\.\w{2,11}( \[\w+\])?$")
+_COUNTED = re.compile(r"(.*)_\d{5,}_?\.\w+")
 _SEARCHES = re.compile(r"DinoAestheticBestOfN.*Sampler")
 # Nodes that look for something in a picture, or talk about it.
 _READER = re.compile(r"Detect|Segment|SAM\d?(?![A-Z])|Grounding|Florence|CLIPSeg|YOLO|Yolo|Caption|Tagger")
@@ -32,10 +32,27 @@ _READER = re.compile(r"Detect|Segment|SAM\d?(?![A-Z])|Grounding|Florence|CLIPSeg
 _REFERENCE = re.compile(r"Reference|PixToPix|Edit|Kontext")
 _MODEL_KEYS = ("unet_name", "ckpt_name")
 _REDRAWN = 0.7  # the denoise above which a later pass can change what a picture shows
+_LONGEST_NAME = 100  # of a node's kind or an input
+_MOST_TEXTS = 8  # on one encoder
 _MOST_STEPS = 200_000  # inputs looked at in one graph; the largest of the host's templates takes under 2,000
 
 
-@dataclass
+class _Roles(dict[str, str]):
+    """The role of each input's name. Looking one up is the commonest step, and quicker than a call."""
+
+    def __missing__(self, key: str) -> str:
+        role = next(
+            (role for role, pattern in _PATTERNS.items() if re.search(pattern, key[-_LONGEST_NAME:])), ""
+        )
+        if len(key) <= _LONGEST_NAME and len(self) < 10_000:
+            self[key] = role
+        return role
+
+
+_ROLES = _Roles()
+
+
+@dataclass(slots=True)
 class Trace:
     """What lies upstream of the saved image. None stands for a value that only running would tell."""
 
@@ -49,7 +66,7 @@ class Trace:
     captions: set[str] = field(default_factory=set)  # typed into the saver, and never seen by a model
 
 
-@dataclass
+@dataclass(slots=True)
 class _Pass(Trace):
     """One node that generates, with what it was told."""
 
@@ -87,16 +104,16 @@ class _Walk:
         for saver in savers:
             inputs = self._inputs(saver)
             starts += self._pictures(inputs) or [saver]
-            found.captions.update(value.strip() for value in inputs.values() if isinstance(value, str))
+            found.captions |= {value.strip() for value in inputs.values() if isinstance(value, str)}
         first, later = self._passes(starts, found)
         telling = first + [each for each in later if each.edits or self._redraws(each.name)]
         for each in first:
             found.seeds |= each.seeds
+            found.searched |= each.searched
         for each in telling:
             found.prompts |= each.prompts
             found.texts |= each.texts
             found.edits |= each.edits
-        found.searched = any(each.searched for each in first)
         found.prompts.discard("")
         if len(found.prompts) != 1 or None in found.prompts:
             found.texts = self._texts_upstream([each.name for each in telling] or starts)
@@ -110,7 +127,7 @@ class _Walk:
             for name, node in self._graph.items()
             if "filename_prefix" in node["inputs"]
         }
-        counted = re.fullmatch(r"(.*)_\d{5,}_?\.\w+", file_name)
+        counted = _COUNTED.fullmatch(file_name)
         # A prefix that is wired in, or holds a %pattern%, could have become any name.
         possible = [
             name
@@ -149,32 +166,31 @@ class _Walk:
                 # The picture that steers a ControlNet is not the one that comes out.
                 waiting += [(source, name) for source in own.canvas + (own.shown if own.edits else [])]
                 continue
-            found.batch = self._values.integer(inputs.get("batch_size")) or found.batch
+            if "batch_size" in inputs:
+                found.batch = self._values.integer(inputs["batch_size"]) or 1
             for key, value in inputs.items():
-                role = _role(key)
+                role = _ROLES[key]
                 if role == "seed":
                     stray_seeds.add(self._values.integer(value))
                 elif role in ("picture", "") and self._values.is_link(value):
                     waiting.append((str(value[0]), after))
-        made = [each for each in passes.values() if each]
-        if not made:  # as from an upscaler
+        first = [each for each in passes.values() if each and each.name not in later]
+        if not first:  # as from an upscaler
             found.seeds = stray_seeds
-        return [each for each in made if each.name not in later], [
-            each for each in made if each.name in later
-        ]
+        return first, [each for each in passes.values() if each and each.name in later]
 
     def _pass(self, name: str, inputs: dict[str, Any]) -> _Pass | None:
         """None unless this node generates."""
-        roles = set(map(_role, inputs))
+        roles = {_ROLES[key] for key in inputs}
         samples = "latent_image" in inputs or (
             "seed" in roles and ("steps" in inputs or "conditioning" in roles)
         )
         asks = "prompt" in roles and "clip" not in inputs  # a service, not an encoder
         # A detailer's prompt is for a face or a hand.
-        if not (samples or asks or "seed" in roles) or "Detailer" in self._graph[name]["class_type"]:
+        if not (samples or asks or "seed" in roles) or "Detailer" in self._kind(name):
             return None
         found = _Pass(name=name, canvas=self._pictures(inputs))
-        found.searched = bool(_SEARCHES.fullmatch(self._graph[name]["class_type"]))
+        found.searched = bool(_SEARCHES.fullmatch(self._kind(name)))
         waiting, seen = [(name, 0, False)], set()
         while waiting:
             step = waiting.pop()
@@ -191,13 +207,15 @@ class _Walk:
 
     def _read(self, name: str, slot: int, conditions: bool, found: _Pass) -> list[tuple[str, int, bool]]:
         """Adds what one node tells a pass, and gives the links to follow from there."""
-        kind, inputs, values = self._graph[name]["class_type"], self._inputs(name), self._values
+        kind, inputs, values = self._kind(name), self._inputs(name), self._values
         if kind == "ConditioningZeroOut":
             return []
         texts: list[str | None] = []
         onward, pictures = [], []
         for key, value in inputs.items():
-            role = _role(key)
+            role = _ROLES[key]
+            if role == "aside" or not (role or isinstance(value, list)):  # most are plain settings
+                continue
             if role == "seed":
                 if inputs.get("add_noise") not in ("disable", False):
                     found.seeds.add(values.integer(value))
@@ -205,7 +223,7 @@ class _Walk:
                 texts.append(values.text(value))
             elif conditions and key == "positive" and (text := values.text(value)) is not None:
                 texts.append(text)  # an all-in-one loader's
-            elif role == "aside" or not values.is_link(value):
+            elif not values.is_link(value):
                 continue
             elif role == "picture":
                 pictures.append(str(value[0]))
@@ -214,12 +232,12 @@ class _Walk:
             else:
                 conditioning = role == "conditioning" or (conditions and key.startswith("on_"))
                 onward.append((str(value[0]), value[1], conditioning))
-        if None in texts:
+        if None in texts or len(texts) > _MOST_TEXTS:
             found.prompts.add(None)
         elif texts:
-            *others, fullest = sorted((str(text).strip() for text in texts), key=len)
+            *others, fullest = sorted([str(text).strip() for text in texts], key=len)
             found.prompts.add(fullest)
-            found.texts.update(other for other in others if other not in fullest)
+            found.texts |= {other for other in others if other not in fullest}
         if pictures and name != found.name:
             found.shown += pictures
             found.edits |= bool(texts or _REFERENCE.search(kind))
@@ -234,7 +252,7 @@ class _Walk:
 
     def _add_inputs(self, savers: list[str], found: Trace) -> None:
         """Names the pictures that were loaded, and looks for signs that they were edited."""
-        if not any(_loaded(node["inputs"]) for node in self._graph.values()):
+        if not [node for node in self._graph.values() if "image" in node["inputs"]]:
             return
         upstream = [self._graph[name]["inputs"] for name in self._upstream(savers, everything=True)]
         found.inputs = set(filter(None, map(_loaded, upstream)))
@@ -247,17 +265,18 @@ class _Walk:
             value
             for name in self._upstream(starts, everything=False)
             for key, value in self._inputs(name).items()
-            if _role(key) != "aside" and _is_text(key, value)
+            if _ROLES[key] != "aside" and _is_text(key, value)
         }
 
     def _upstream(self, starts: list[str], everything: bool) -> set[str]:
         waiting, seen = list(starts), set(starts)
         while waiting:
             inputs = self._inputs(waiting.pop())
-            links = (value for key, value in inputs.items() if everything or _role(key) != "aside")
-            fresh = set(self._sources(links)) - seen
-            seen |= fresh
-            waiting += fresh
+            for key, value in inputs.items():
+                followed = isinstance(value, list) and (everything or _ROLES[key] != "aside")
+                if followed and self._values.is_link(value) and (source := str(value[0])) not in seen:
+                    seen.add(source)
+                    waiting.append(source)
         return seen
 
     def _inputs(self, name: str) -> dict[str, Any]:
@@ -266,24 +285,18 @@ class _Walk:
         self._steps += len(inputs) + 1
         if self._steps > _MOST_STEPS:
             raise ValueError("The graph is too large.")
-        if "image" in inputs and ("threshold" in inputs or _READER.search(self._graph[name]["class_type"])):
+        if "image" in inputs and ("threshold" in inputs or _READER.search(self._kind(name))):
             return {"image": inputs["image"]}
         return inputs
 
+    def _kind(self, name: str) -> str:
+        return self._graph[name]["class_type"][:_LONGEST_NAME]
+
     def _pictures(self, inputs: dict[str, Any]) -> list[str]:
-        return self._sources(value for key, value in inputs.items() if _role(key) == "picture")
+        return self._sources([inputs[key] for key in inputs if _ROLES[key] == "picture"])
 
     def _sources(self, values: Iterable[Any]) -> list[str]:
         return [str(value[0]) for value in values if self._values.is_link(value)]
-
-
-def _role(key: str) -> str:
-    return _role_of_short(key[-64:])
-
-
-@lru_cache(maxsize=4096)
-def _role_of_short(key: str) -> str:
-    return next((role for role, pattern in _ROLES.items() if re.search(pattern, key)), "")
 
 
 def _loaded(inputs: dict[str, Any]) -> str | None:
@@ -292,7 +305,7 @@ def _loaded(inputs: dict[str, Any]) -> str | None:
 
 
 def _last_part(prefix: str) -> str:
-    return re.split(r"[/\\]", prefix)[-1]
+    return prefix.replace("\\", "/").rpartition("/")[2]
 
 
 def _is_text(key: str, value: Any) -> bool:

@@ -57,7 +57,7 @@ def exif_of(image: Image.Image) -> dict[int, object]:
 
 
 def _named_texts(info: Mapping[Any, object]) -> dict[str, str]:
-    texts = {str(key): _mended(value) for key, value in info.items() if isinstance(value, str)}
+    texts = {key: _mended(value) for key, value in info.items() if isinstance(value, str)}
     if isinstance(comment := info.get("comment"), bytes):  # of a JPEG or GIF
         texts.setdefault("parameters", _decoded(comment))
     xmp = info.get("xmp") or info.get("XML:com.adobe.xmp")

@@ -1,6 +1,5 @@
 """Tells an image's prompt and seed from the texts that its generator wrote into the file."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,7 @@ import xxhash
 
 from ..scoring.prompts import MAX_CHARACTERS, split_prompt
 from .graph import Trace, trace, widget_texts
-from .records import MALFORMED, Record, records_in
+from .records import MALFORMED, Record, parsed, record_in
 
 _LONGEST_NAME, _MOST_INPUTS, _MOST_SEEDS = 300, 32, 64
 
@@ -56,20 +55,16 @@ def _subject(texts: tuple[str, ...]) -> str:
 
 def origin_of(texts: Mapping[str, str], file_name: str) -> Origin:
     """What the texts of a file say of its making. A graph is what ran, so it outranks a saver's record."""
-    graphs = _graphs_in(texts)
-    traced = None
-    with suppress(*MALFORMED):
-        traced = trace(_nodes_of(graphs["prompt"]), file_name)
-    records = list(records_in(texts))
-    record = next((each for each in records if each.prompt), records[0] if records else None)
-    if traced is not None:
-        return _with_record(_traced(traced, file_name), record, traced)
-    origin = _stated(record) if record else Origin()
-    if not origin.prompt:
+    record, graphs = record_in(texts), _graphs_in(texts)
+    if "prompt" in graphs:
         with suppress(*MALFORMED):
-            return replace(
-                origin, texts=_kept_texts(widget_texts(_parsed(graphs["workflow"]))), recorded=True
-            )
+            found = trace(_nodes_of(graphs["prompt"]), file_name)
+            origin = _traced(found, file_name)
+            return _with_record(origin, record, found) if record else origin
+    origin = _stated(record) if record else Origin()
+    if "workflow" in graphs and not origin.prompt:
+        with suppress(*MALFORMED):
+            return replace(origin, texts=_kept_texts(widget_texts(parsed(graphs["workflow"]))), recorded=True)
     return origin
 
 
@@ -77,18 +72,13 @@ def _graphs_in(texts: Mapping[str, str]) -> Mapping[str, Any]:
     """ComfyUI's "prompt" and "workflow". Some savers put both in one comment, or only the first."""
     if "prompt" not in texts and "class_type" in texts.get("parameters", ""):
         with suppress(*MALFORMED):
-            return {"prompt": (comment := json.loads(texts["parameters"])), **comment}
+            comment = parsed(texts["parameters"])
+            return {"prompt": comment, **comment}
     return texts
 
 
-def _parsed(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) else value
-
-
 def _nodes_of(graph: Any) -> dict[str, dict[str, Any]]:
-    nodes = {
-        name: node for name, node in _parsed(graph).items() if isinstance(node, dict) and "inputs" in node
-    }
+    nodes = {name: node for name, node in parsed(graph).items() if type(node) is dict and "inputs" in node}
     if not nodes:
         raise ValueError("It is not a graph.")
     return nodes
@@ -107,19 +97,17 @@ def _traced(found: Trace, file_name: str) -> Origin:
     return Origin(
         prompt=prompt and _kept(prompt),
         seed=seed,
-        texts=_kept_texts(found.texts),
-        seeds=tuple(sorted(each for each in found.seeds if each is not None)[:_MOST_SEEDS]),
+        texts=_kept_texts(found.texts) if found.texts else (),
+        seeds=tuple(sorted([each for each in found.seeds if each is not None])[:_MOST_SEEDS]),
         recorded=True,
         edits=found.edits,
-        inputs=tuple(_kept(name, _LONGEST_NAME) for name in sorted(found.inputs)[:_MOST_INPUTS]),
+        inputs=tuple([_kept(name, _LONGEST_NAME) for name in sorted(found.inputs)[:_MOST_INPUTS]]),
         batch=found.batch,
     )
 
 
-def _with_record(origin: Origin, record: Record | None, found: Trace) -> Origin:
+def _with_record(origin: Origin, record: Record, found: Trace) -> Origin:
     """Fills in what only running could tell, such as a wildcard's words, from what the saver was handed."""
-    if record is None:
-        return origin
     if not origin.prompt and record.prompt and record.prompt not in found.captions:
         origin = replace(origin, prompt=_kept(record.prompt), texts=(), edits=origin.edits or record.edits)
     if origin.seed is None and record.seed:  # 0 is what savers write when no seed is wired in

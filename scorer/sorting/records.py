@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from .edits import is_editor, is_order
 # Any program may have written these texts, so they can have any shape.
 MALFORMED = (ParserError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _LONGEST = 100_000  # characters of a record that is not JSON; the parsers take quadratic time on some
+_LONGEST_JSON = 8_000_000  # a small file can unpack to far more, and parsing takes up to 25 bytes for each
 _RAW_PROMPT = re.compile(r', Raw prompt: ("(?:[^"\\]|\\.)*"|[^,\n]*)')
 _PLACEHOLDERS = ("unknown", "undefined", "none", "null", "n/a")  # what savers write when nothing is wired in
 _A1111, _INVOKEAI, _NOVELAI = AUTOMATIC1111Parser(), InvokeAIParser(), NovelAIParser()
@@ -25,12 +26,22 @@ class Record(NamedTuple):
     edits: bool  # the prompt is an instruction
 
 
-def records_in(texts: Mapping[str, str]) -> Iterator[Record]:
-    """Each record among a file's texts that can be read."""
-    for key, read in _READERS.items():
+def record_in(texts: Mapping[str, str]) -> Record | None:
+    """The first record among a file's texts that gives a prompt, or else the first that can be read."""
+    first = None
+    for key in _READERS:
         if key in texts:
             with suppress(*MALFORMED):
-                yield read(texts, key)
+                record = _READERS[key](texts, key)
+                if record.prompt:
+                    return record
+                first = first or record
+    return first
+
+
+def parsed(value: Any) -> Any:
+    """The value of a JSON text. Some savers nest one as a text, and others as the value itself."""
+    return json.loads(_within(value, _LONGEST_JSON)) if isinstance(value, str) else value
 
 
 def _record(
@@ -46,7 +57,7 @@ def _record(
 def _parameters(texts: Mapping[str, str], key: str) -> Record:
     """A1111 and its relatives write lines of text, and the others JSON."""
     try:
-        record = json.loads(texts[key])
+        record = parsed(texts[key])
     except json.JSONDecodeError:
         return _a1111(texts[key])
     if "Comment" in record:
@@ -61,9 +72,8 @@ def _parameters(texts: Mapping[str, str], key: str) -> Record:
 
 
 def _a1111(text: str) -> Record:
-    _check_length(text)
     # The parser insists on a sampler, which SD.Next leaves out, and on one negative prompt at most.
-    before, steps, after = f"\n{text}".rpartition("\nSteps: ")
+    before, steps, after = f"\n{_within(text, _LONGEST)}".rpartition("\nSteps: ")
     if steps:
         text = f"{before.partition('Negative prompt:')[0]}\nSampler: any, Steps: {after}"
     info = _A1111.parse({"parameters": text})
@@ -81,7 +91,7 @@ def _a1111(text: str) -> Record:
 
 def _novelai(texts: Mapping[str, str], key: str) -> Record:
     # The parser insists on two more texts, which some files lack.
-    described = json.loads(texts[key]).get("prompt") or texts["Description"]
+    described = parsed(texts[key]).get("prompt") or texts["Description"]
     info = _NOVELAI.parse({"Comment": texts[key], "Description": described, "Source": ""})
     characters = (info.metadata.get("v4_prompt") or {}).get("caption", {}).get("char_captions", ())
     prompt = " | ".join([info.full_prompt, *(each["char_caption"] for each in characters)])
@@ -89,21 +99,22 @@ def _novelai(texts: Mapping[str, str], key: str) -> Record:
 
 
 def _invokeai(texts: Mapping[str, str], key: str) -> Record:
-    record = json.loads(texts[key])
+    record = parsed(texts[key])
     model = (record.get("model") or {}).get("name")
     from_picture = record.get("ref_images") or record.get("init_image")
     return _record(record.get("positive_prompt") or "", record.get("seed"), model, from_picture)
 
 
 def _invokeai_2(texts: Mapping[str, str], key: str) -> Record:
-    _check_length(texts[key])
-    info = _INVOKEAI.parse({key: texts[key]})
+    # A long run of spaces would stall the parser.
+    info = _INVOKEAI.parse({key: re.sub(r"\s+", " ", _within(texts[key], _LONGEST))})
     return _record(info.full_prompt, info.samplers[0].parameters.get("seed"))
 
 
-def _check_length(text: str) -> None:
-    if len(text) > _LONGEST:
+def _within(text: str, longest: int) -> str:
+    if len(text) > longest:
         raise ValueError("The record is too long.")
+    return text
 
 
 _READERS = {

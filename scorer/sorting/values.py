@@ -9,10 +9,11 @@ Graph = dict[str, dict[str, Any]]
 
 # The host's nodes for a plain value, and the like in other packs, such as "Text Multiline".
 _CONSTANT = re.compile(
-    r"(primitive|string|text|seed|int|boolean|multiline|literal|constant|box|cr|easy|[ _]|\(rgthree\))+", re.I
+    r"(primitive|string|text|seed|int|boolean|multiline|literal|constant|box|cr|easy|[ _]|\(rgthree\)){1,12}",
+    re.I,
 )
 _DEEPEST = 100  # nodes that one value may pass through
-_MOST_BUILT = 100 * MAX_CHARACTERS  # characters that a graph may join or replace, in all
+_MOST_READ = 10_000_000  # characters, in all: thousands of nodes could each copy one long text
 
 
 class Values:
@@ -21,10 +22,12 @@ class Values:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._known: dict[str, Any] = {}
-        self._depth = self._built = 0
+        self._depth = self._read = 0
 
     def is_link(self, value: Any) -> bool:
-        return isinstance(value, list) and len(value) == 2 and str(value[0]) in self._graph
+        if not isinstance(value, list) or len(value) != 2:
+            return False
+        return isinstance(value[0], (str, int)) and str(value[0]) in self._graph
 
     def live_inputs(self, name: str) -> dict[str, Any]:
         """The inputs of a node, without the side of a switch that is off."""
@@ -38,7 +41,10 @@ class Values:
 
     def text(self, value: Any) -> str | None:
         value = self.of(value)
-        return value if isinstance(value, str) else None
+        if not isinstance(value, str):
+            return None
+        self._read += len(value)
+        return value if self._read <= _MOST_READ else None
 
     def integer(self, value: Any) -> int | None:
         value = self.of(value)
@@ -61,11 +67,12 @@ class Values:
             return self.text(inputs.get("source"))
         if kind == "StringConcatenate":
             parts = self._parts(inputs, "string_a", "delimiter", "string_b")
-            return "".join(parts) if parts and self._has_room(sum(map(len, parts))) else None
+            return "".join(parts) if parts and sum(map(len, parts)) <= MAX_CHARACTERS else None
         if kind == "StringReplace" and (parts := self._parts(inputs, "string", "find", "replace")):
             text, old, new = parts
+            # Before building it: one step can square a text's length.
             length = len(text) + text.count(old) * (len(new) - len(old))
-            return text.replace(old, new) if self._has_room(length) else None
+            return text.replace(old, new) if length <= MAX_CHARACTERS else None
         if len(inputs) == 1:
             (value,) = inputs.values()
             if kind == "ComfySwitchNode" or _CONSTANT.fullmatch(kind):
@@ -73,13 +80,6 @@ class Values:
         return None
 
     def _parts(self, inputs: dict[str, Any], *keys: str) -> list[str]:
-        """The texts at these inputs, or none of them if any is unknown."""
+        """The texts at these inputs, or none of them if any is unknown or too long."""
         parts = [text for key in keys if (text := self.text(inputs.get(key))) is not None]
-        return parts if len(parts) == len(keys) and self._has_room(max(map(len, parts))) else []
-
-    def _has_room(self, length: int) -> bool:
-        """Whether to handle a text of this length. A chain of nodes can double one without end."""
-        if length > MAX_CHARACTERS:
-            return False
-        self._built += length
-        return self._built <= _MOST_BUILT
+        return parts if len(parts) == len(keys) and max(map(len, parts)) <= MAX_CHARACTERS else []

@@ -339,9 +339,8 @@ def chain(count, link):
     return comfy_graph([f"n{count}", 0], n0=node("PrimitiveString", value="a" * 10_000), **nodes)
 
 
-def many_passes(count):
-    graph = chain(count, lambda last: node("ConditioningSetArea", conditioning=last))
-    passes = {f"s{at + 1}": sampler([f"n{count}", 0], at, (f"s{at}", 0)) for at in range(count)}
+def many_passes(count, graph, positive):
+    passes = {f"s{at + 1}": sampler([positive, 0], at, (f"s{at}", 0)) for at in range(count)}
     return graph | passes | {"decode": node("VAEDecode", samples=[f"s{count}", 0])}
 
 
@@ -352,9 +351,10 @@ def many_passes(count):
         chain(3, lambda last: node("StringReplace", string=last, find="", replace=["n0", 0])),
         chain(60, lambda last: node("StringConcatenate", string_a=last, delimiter="", string_b=last)),
         chain(2000, lambda last: node("PrimitiveString", value=last)),
-        many_passes(1000),
+        many_passes(1000, chain(1000, lambda last: node("ConditioningSetArea", conditioning=last)), "n1000"),
+        many_passes(1000, comfy_graph(" a" * 100_000), "good"),
     ],
-    ids=["replace", "replace nothing", "double", "deep", "passes"],
+    ids=["replace", "replace nothing", "double", "deep", "many paths", "many copies"],
 )
 def test_a_graph_that_blows_up_has_no_prompt_and_costs_little(graph):
     text, began = json.dumps(graph), time.process_time()
