@@ -12,7 +12,7 @@ from ..errors import ImageError
 from ..images.inputs import Item, content_key
 from .origin import Origin
 
-_COUNTED = re.compile(r"(.*)_(\d{5,9})_?")  # how ComfyUI numbers its files
+_COUNTER = re.compile(r"(?<=_)\d{5}(?=_?$)|(?<![^/])\d{5}(?=-\d)")  # in ComfyUI's names, and in A1111's
 
 
 class Side(NamedTuple):
@@ -34,7 +34,7 @@ class _File:
     subject: str
     name: str  # its place without the extension
     kind: str  # and without the numbers, such as "draft_#"
-    run: range | None = None  # the numbers of ComfyUI's files with this request and prefix
+    run: range | None = None  # the counters of the files with this request, and otherwise this name
     position: int | None = None  # in its batch, if the batch is whole
     is_stage: bool = False  # like drafts and grids, most of its kind share their request with another kind
 
@@ -98,8 +98,10 @@ def _identical(left: list[_File], right: list[_File]) -> Iterator[tuple[_File, _
     taken = set()
     for one in left:
         other = namesakes.get(one.place)
-        twins = [digests[file] for file in (one, other) if file in digests and digests[file] in shared]
-        if other and twins and (twins[0] == twins[1] if len(twins) == 2 else _show_the_same(one, other)):
+        if other is None:
+            continue
+        twins = [digests[file] for file in (one, other) if digests.get(file) in shared]
+        if (len(twins) == 2 and twins[0] == twins[1]) or (len(twins) == 1 and _show_the_same(one, other)):
             taken |= {one, other}
             yield one, other
     for digest in shared:
@@ -117,10 +119,8 @@ def _may_pair(a: _File, b: _File) -> bool:
         return False
     if a.position is not None and b.position is not None:
         return a.position == b.position
-    # ComfyUI counts on, so after an image that was never made, equal numbers are different images.
-    return not (
-        a.run and b.run and max(len(a.run), len(b.run)) > 1 and a.name == b.name and a.run[-1] != b.run[-1]
-    )
+    # After an image that was never made, equal counters are different images, and the runs end apart.
+    return not (a.name == b.name and a.run and b.run and a.run[-1] != b.run[-1])
 
 
 def _disagree(a: _File, b: _File) -> bool:
@@ -155,8 +155,8 @@ def _number(alike: list[_File]) -> None:
     """Sets the run and position of the files of one request."""
     runs: dict[str, dict[_File, int]] = defaultdict(dict)
     for file in alike:
-        if counted := _COUNTED.fullmatch(file.name):
-            runs[counted[1]][file] = int(counted[2])
+        if counter := _COUNTER.search(file.name):
+            runs[_COUNTER.sub("#", file.name)][file] = int(counter[0])
     for numbers in runs.values():
         run = range(min(numbers.values()), max(numbers.values()) + 1)
         for file, number in numbers.items():

@@ -114,6 +114,14 @@ def test_edits_pair_by_their_input_pictures_though_one_was_never_made(command):
     assert outcome(command) == (3, ["a/ComfyUI_00002_"])
 
 
+def test_a1111s_counter_proves_nothing_once_an_edit_was_never_made(command):
+    for side, photos in (("a", [0, 1, 2]), ("b", [0, 2])):
+        for at, photo in enumerate(photos):
+            made(side, f"0000{at}-5", photo, a1111("remove the cat", 5))
+    status, _, err = command("compare", "a", "b")
+    assert status == 2 and "certain partner" in err
+
+
 def test_a_second_pass_on_one_side_changes_no_pair(command):
     for at in range(3):
         made("a", f"old_{at}", at, comfy_graph(f"subject {at}", at))
