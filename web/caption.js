@@ -17,9 +17,10 @@ export function badgeOf(tile) {
   return fate && element("span", { className: `dino-badge dino-${fate}` }, words[fate]);
 }
 
+/** Its score and percentile are rounded down, so that an image meets a minimum of what it shows. */
 export function captionOf(tile) {
   const figures = [`${Math.round(100 * tile.chance)}% chance`];
-  if (tile.percentile !== null) figures.push(`percentile ${Math.round(tile.percentile)}`);
+  if (tile.percentile !== null) figures.push(`percentile ${Math.floor(tile.percentile)}`);
   const terms = Object.entries(tile.terms).map(([name, value]) => `${name} ${signed(value, 2)}`);
   const line = (className, title, parts) =>
     element("div", { className, title }, ...parts.map((part) => element("span", {}, part)));
@@ -30,7 +31,7 @@ export function captionOf(tile) {
       "div",
       { className: "dino-headline" },
       element("b", { className: "dino-rank" }, `#${tile.rank}`),
-      element("b", { className: "dino-score" }, tile.problem ? "failed" : signed(tile.score, 2)),
+      element("b", { className: "dino-score" }, tile.problem ? "failed" : signed(Math.floor(tile.score * 100) / 100, 2)),
       !tile.own_seed && element("span", { title: "Its place in the batch, from 0" }, `image ${tile.index}`),
     ),
     tile.problem

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..display.gallery import check_gallery
+from ..display.report import shown_score
 from ..sorting.choosing import Outcome, Reason, Rules
 from ..sorting.groups import GROUPINGS
 from ..sorting.picking import Picker
@@ -91,7 +92,7 @@ def _print_plan(outcomes: Sequence[Outcome]) -> None:
     rows = (
         [
             each.reason.value,
-            "" if each.score is None else f"{each.score:+.3f}",
+            "" if each.score is None else shown_score(each.score),
             each.source,
             each.destination or "",
         ]

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..display.report import rounded_down, shown_score
 from ..sorting.survey import Shot
 from ..storage.text import as_cell
 from .terminal import discard_output, print_table, printable
@@ -26,13 +27,13 @@ def print_ranking(lines: Sequence[Line], terms: Sequence[str]) -> None:
     """Columns that no line has anything for are left out."""
     columns = {
         "rank": [str(line.rank) for line in lines],
-        "score": [f"{line.shot.verdict.score:+.3f}" for line in lines],
+        "score": [shown_score(line.shot.verdict.score) for line in lines],
         **{
             f"{name}_score": [_shown(line.shot.verdict.terms.get(name), "+.3f") for line in lines]
             for name in terms
         },
         "chance": [f"{line.chance:.1%}" for line in lines],
-        "percentile": [_shown(line.shot.verdict.percentile, ".0f") for line in lines],
+        "percentile": [_shown(_rounded(line.shot.verdict.percentile, 0), ".0f") for line in lines],
         "seed": [_shown(line.shot.header.origin.seed, "d") for line in lines],
         "prompt": [_shortened(line.shot.header.origin.prompt or "") for line in lines],
         "path": [
@@ -91,7 +92,7 @@ def _print_csv(record: dict[str, object]) -> None:
 
 
 def _rounded(value: float | None, digits: int) -> float | None:
-    return round(value, digits) if value is not None and math.isfinite(value) else None
+    return rounded_down(value, digits) if value is not None and math.isfinite(value) else None
 
 
 def _shown(value: float | None, form: str) -> str:

@@ -18,6 +18,7 @@ from ..errors import ImageError, InputError
 from ..selection.verdict import Verdict
 from ..storage.files import FileKind, check_target, replacing
 from .places import Places
+from .report import rounded_down
 from .sheet import thumbnail
 
 _MARK = b'<meta name="generator" content="dino-aesthetic gallery">'
@@ -53,19 +54,22 @@ def check_gallery(path: Path) -> None:
 def write_gallery(path: Path, shelves: Sequence[Shelf]) -> None:
     """Writes the page, with the shelf that has the best image first."""
     places = Places(path)
-    if unlinked := sum(places.of_file(card.path).url is None for shelf in shelves for card in shelf.cards):
-        reason = f"{path} is outside your home folder, and a link to the images would name that folder"
-        if unlinked > _MOST_UNLINKED:
-            raise InputError(f"{reason}. Write the gallery inside it, such as beside the images.")
+    cards = [card for shelf in shelves for card in shelf.cards]
+    unlinked = [card for card in cards if places.of_file(card.path).url is None]
+    if unlinked:
         warnings.warn(
-            f"{reason}, so it holds small previews. Write it inside, for full images.", stacklevel=2
+            f"{path} is outside your home folder, and a link to the images would name that folder, so it "
+            f"holds small previews of up to {_MOST_UNLINKED:,}. Write it inside, for full images.",
+            stacklevel=2,
         )
+    unlinked.sort(key=lambda card: (card.picked, _best([card])), reverse=True)
+    unseen = {card.path for card in unlinked[_MOST_UNLINKED:]}
     data = [
         {
             "title": _title(shelf, places),
-            "cards": [_described(card, shelf.title, places) for card in shelf.cards],
+            "cards": [_described(card, shelf.title, places, card.path in unseen) for card in shelf.cards],
         }
-        for shelf in sorted(shelves, key=_best, reverse=True)
+        for shelf in sorted(shelves, key=lambda shelf: _best(shelf.cards), reverse=True)
     ]
     script = _part("gallery.js")
     page = Template(_part("gallery.html")).substitute(
@@ -90,17 +94,18 @@ def _title(shelf: Shelf, places: Places) -> str:
     return " | ".join("(a path)" if _ABSOLUTE.match(text) else text for text in shelf.title.split(" | "))
 
 
-def _best(shelf: Shelf) -> float:
-    return max((card.verdict.score for card in shelf.cards if not card.verdict.problem), default=-math.inf)
+def _best(cards: Sequence[Card]) -> float:
+    return max((card.verdict.score for card in cards if not card.verdict.problem), default=-math.inf)
 
 
-def _described(card: Card, title: str, places: Places) -> dict[str, object]:
+def _described(card: Card, title: str, places: Places, is_unseen: bool) -> dict[str, object]:
     verdict, place = card.verdict, places.of_file(card.path)
+    is_linked = place.url and card.format in _BROWSERS_SHOW
     described = {
         "path": place.name,
         "url": place.url,
-        "preview": None if place.url and card.format in _BROWSERS_SHOW else _preview(card.path),
-        "score": None if verdict.problem else round(verdict.score, 3),
+        "preview": None if is_linked or is_unseen else _preview(card.path),
+        "score": None if verdict.problem else rounded_down(verdict.score, 3),
         "percentile": None if verdict.percentile is None else math.floor(verdict.percentile),
         "terms": None if verdict.problem else {name: round(part, 3) for name, part in verdict.terms.items()},
         "problem": verdict.problem,

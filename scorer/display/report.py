@@ -1,9 +1,22 @@
 """Puts a ranked image into words, for reports, captions and file names."""
 
+import math
 from collections.abc import Iterable
 
 from ..selection.policy import Selection
 from ..selection.ranking import Entry, Ranking
+
+
+def rounded_down(value: float, digits: int) -> float:
+    """A score or percentile as it is shown, so that an image always meets a minimum of what it shows."""
+    if not math.isfinite(value):
+        return value
+    nearest = round(value, digits)
+    return nearest if nearest <= value else round(nearest - 10**-digits, digits)
+
+
+def shown_score(score: float) -> str:
+    return f"{rounded_down(score, 3):+.3f}"
 
 
 def figures(entry: Entry) -> list[str]:
@@ -11,8 +24,8 @@ def figures(entry: Entry) -> list[str]:
     verdict = entry.verdict
     if verdict.problem:
         return ["failed", verdict.problem]
-    words = [f"{verdict.score:+.3f}", f"{entry.chance:.0%} chance"]
-    return words if verdict.percentile is None else [*words, f"percentile {verdict.percentile:.0f}"]
+    words = [shown_score(verdict.score), f"{entry.chance:.0%} chance"]
+    return words if verdict.percentile is None else [*words, f"percentile {math.floor(verdict.percentile)}"]
 
 
 def terms(entry: Entry) -> list[str]:

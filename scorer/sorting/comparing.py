@@ -165,9 +165,8 @@ class Comparer:
         ):
             by_reason = defaultdict(list)
             for path in paths:
-                by_reason["no certain" if self.listings[own].relative(path) in doubtful else "no"].append(
-                    path
-                )
+                is_doubtful = self.listings[own].relative(path) in doubtful
+                by_reason["no certain" if is_doubtful else "no"].append(path)
             for reason, some in by_reason.items():
                 self._note(
                     f"Left out {counted(len(some), 'image')} with {reason} partner in {self._names[other]}: "
@@ -205,14 +204,13 @@ def _by_prompt(pairs: list[Pair], store: Store | None) -> list[list[Pair]]:
     unknown: list[Pair] = []
     for pair in pairs:
         (groups[pair.subject] if pair.subject else unknown).append(pair)
-    pictures: list[list[tuple[int, int]]] = [[] for _ in unknown]
-    for side, shots in enumerate(([pair.a for pair in unknown], [pair.b for pair in unknown])):
-        sound = [place for place, shot in enumerate(shots) if not shot.verdict.problem]  # failures look alike
-        copies = find_copies([shots[place] for place in sound], store)
-        for number, place in enumerate(sound):
-            pictures[place].append((side, copies.get(number, number)))
-    first: dict[tuple[int, int], int] = {}
-    for place, (pair, own) in enumerate(zip(unknown, pictures, strict=True)):
+    pictures: dict[Path, Path] = {}  # for each file, the first with its picture
+    for shots in ([pair.a for pair in unknown], [pair.b for pair in unknown]):
+        sound = [shot for shot in shots if not shot.verdict.problem]  # failures look alike
+        pictures |= {shot.path: files[0].path for files in find_copies(sound, store) for shot in files}
+    first: dict[Path, int] = {}
+    for place, pair in enumerate(unknown):
+        own = [pictures.get(shot.path, shot.path) for shot in (pair.a, pair.b)]
         group = min((first.get(picture, place) for picture in own), default=place)
         first |= dict.fromkeys(own, group)
         groups[group].append(pair)

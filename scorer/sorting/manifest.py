@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ..display.report import rounded_down
 from ..errors import StorageError
 from ..storage.files import FileKind, replacing
 from ..storage.text import as_cell, plain
@@ -48,7 +49,7 @@ def version_of(path: str | Path) -> str:
 
 
 def score_cell(score: float | None) -> str:
-    return f"{score:.6f}" if score is not None and math.isfinite(score) else ""
+    return f"{rounded_down(score, 6):.6f}" if score is not None and math.isfinite(score) else ""
 
 
 def relative(path: str, folder: Path) -> str:

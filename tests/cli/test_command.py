@@ -141,3 +141,11 @@ def test_ctrl_c_while_torch_is_imported_prints_no_traceback(tmp_path):
         [sys.executable, "-m", "dino_aesthetic", "score", "."], cwd=tmp_path, capture_output=True, text=True
     )
     assert run.returncode == 130 and "Traceback" not in run.stderr
+
+
+def test_each_image_is_picked_at_a_minimum_of_what_its_row_shows(command, gallery, tmp_path):
+    paths = list(gallery[1])[:8]
+    for line in command("score", *paths)[1].splitlines()[1:]:
+        _, score, _, percentile, path = line.split()
+        limits = (f"--min-score={score}", f"--min-percentile={percentile}")
+        assert "pick 1 of 1" in command("pick", path, "--to", tmp_path, "--dry-run", *limits)[2]

@@ -1,3 +1,4 @@
+import re
 import unicodedata
 from pathlib import Path
 
@@ -6,7 +7,6 @@ from material import drawing
 from outputs import comfy_graph, generation, node, save
 from PIL import Image
 
-from dino_aesthetic import InputError
 from dino_aesthetic.display.gallery import Card, Shelf, write_gallery
 from dino_aesthetic.selection.verdict import Verdict
 
@@ -241,7 +241,9 @@ def test_a_gallery_names_no_folder_that_it_need_not(scorer, command, page, home,
     assert page.locator(".card").count() == 2
 
 
-def test_too_many_previews_are_refused(home):
-    cards = [Card(home / "a.png", "PNG", Verdict(0))] * 2001
-    with pytest.raises(InputError, match="beside the images"):
+def test_past_the_limit_only_the_best_have_previews(home, monkeypatch):
+    monkeypatch.setattr("dino_aesthetic.display.gallery._MOST_UNLINKED", 2)
+    cards = [Card(save(home / f"{score}.png"), "PNG", Verdict(score)) for score in (1, 3, 2)]
+    with pytest.warns(UserWarning, match="previews of up to 2"):
         write_gallery(home.parent / "all.html", [Shelf("", cards)])
+    assert re.findall(r'(\d)\.png","preview', (home.parent / "all.html").read_text()) == ["3", "2"]

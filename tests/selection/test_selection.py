@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dino_aesthetic import Ranking
+from dino_aesthetic.display.report import figures
 from dino_aesthetic.selection.policy import IF_TOO_FEW, Selection
 from dino_aesthetic.selection.search import Candidate, SeedSearch
 from dino_aesthetic.selection.verdict import Verdict, chances
@@ -93,3 +94,12 @@ def test_a_search_and_a_ranking_follow_one_policy(found, selection, if_too_few):
     wanted = min(selection.keep, len(tried))
     passing = min(wanted, sum(map(selection.passes, tried)))
     assert len(ranked) == {"skip": passing, "best": max(passing, 1), "fill": wanted}[if_too_few]
+
+
+@given(st.floats(-20, 20, width=32), st.floats(0, 100))
+def test_an_image_meets_a_minimum_of_what_it_shows(score, percentile):
+    verdict = Verdict(score, percentile)
+    shown, _, standing = figures(Ranking.of([None], [verdict], Selection()).entries[0])
+    least = Selection(min_score=float(shown), min_percentile=float(standing.split()[1]))
+    assert least.passes(verdict)
+    assert score - least.min_score <= 0.001 and percentile - least.min_percentile < 1
