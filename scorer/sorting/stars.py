@@ -1,24 +1,28 @@
 """Writes a score into an image file, as an XMP rating and as `aesthetic_score`."""
 
-import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from xml.dom import minidom
-from xml.parsers.expat import ExpatError
 
-from PIL import ExifTags
+from PIL import ExifTags, Image
 
 from ..images.decode import opened
-from .containers import UnsupportedError, read_xmp, with_xmp
-from .headers import exif_of
+from ..storage.text import number
+from .containers import UnsupportedError, read_png_profiles, read_xmp, with_xmp
+from .xmp import RDF, parsed, remove, remove_emptied, value_of, values_of
 
-_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _XMP = "http://ns.adobe.com/xap/1.0/"
 _OURS = "urn:dino-aesthetic:xmp:1/"
+_ACDSEE = "http://ns.acdsee.com/iptc/1.0/"
+# Windows writes its namespace both with and without the last slash.
+_PERCENTAGES = (
+    ("http://ns.microsoft.com/photo/1.0/", "Rating"),
+    ("http://ns.microsoft.com/photo/1.0", "Rating"),
+    (_XMP, "RatingPercent"),
+)
 _PACKET = '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>{}<?xpacket end="w"?>'
-_EMPTY = f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="{_RDF}"/></x:xmpmeta>'.encode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,82 +42,83 @@ class Stars:
 
 
 def starred(data: bytes, stars: Stars) -> bytes:
-    """The file with its stars. Raises UnsupportedError if it can't take them."""
-    document = _xmp_of(data)
-    with opened(data) as image:
-        rated = not stars.rate or _is_rated(document) or exif_of(image).get(ExifTags.Base.Rating)
-    score = f"{stars.score:.3f}"
-    values = {(_OURS, "dino", "aesthetic_score"): score}
-    if not rated:
-        # The second tells a later run that the first is ours, for as long as they agree.
-        values |= {(_XMP, "xmp", "Rating"): str(stars.count), (_OURS, "dino", "stars"): str(stars.count)}
-    root = next(iter(document.getElementsByTagNameNS(_RDF, "RDF")), None)
+    """The file with its score, and with stars unless a person has rated it. May raise UnsupportedError."""
+    document = parsed(read_xmp(data))
+    root = next(iter(document.getElementsByTagNameNS(RDF, "RDF")), None)
     if root is None:
         raise UnsupportedError("its XMP is malformed")
-    description = document.createElementNS(_RDF, "rdf:Description")
-    description.setAttribute("xmlns:rdf", _RDF)
-    description.setAttribute("rdf:about", _value(document, _RDF, "about") or "")
+    ratings = {*_xmp_ratings(document), *_other_ratings(data)}
+    about, earlier_score = value_of(document, RDF, "about"), value_of(document, _OURS, "aesthetic_score")
+    # An earlier rating of ours would contradict the person's, unless they gave the same.
+    earlier = value_of(document, _OURS, "stars")
+    if earlier and values_of(document, _XMP, "Rating") == [earlier] and number(earlier) not in ratings:
+        remove(document, _XMP, "Rating")
+    remove(document, _OURS, "stars")
+
+    score = f"{stars.score:.3f}"
+    values = {(_OURS, "dino", "aesthetic_score"): score}
+    if stars.rate and not ratings:
+        # The second tells a later run that the first is ours, for as long as they agree.
+        values |= {(_XMP, "xmp", "Rating"): str(stars.count), (_OURS, "dino", "stars"): str(stars.count)}
+    description = document.createElementNS(RDF, "rdf:Description")
+    description.setAttribute("xmlns:rdf", RDF)
+    description.setAttribute("rdf:about", about or "")
     for (namespace, prefix, name), value in values.items():
-        _remove(document, namespace, name)
+        remove(document, namespace, name)
         description.setAttribute(f"xmlns:{prefix}", namespace)
         description.setAttribute(f"{prefix}:{name}", value)
+    remove_emptied(document, _OURS)
     root.appendChild(description)
     (content,) = (node.toxml() for node in document.childNodes if isinstance(node, minidom.Element))
-    return with_xmp(data, _PACKET.format(content).encode(), score)
+    return with_xmp(data, _PACKET.format(content).encode(), score, earlier_score)
 
 
 def stars_in(data: bytes) -> Stars | None:
     """Those that `starred` gave it."""
     with suppress(ValueError):
-        document = _xmp_of(data)
-        score = float(_value(document, _OURS, "aesthetic_score") or "")
-        return Stars(score, _value(document, _OURS, "stars") is not None)
+        document = parsed(read_xmp(data))
+        score = float(value_of(document, _OURS, "aesthetic_score") or "")
+        return Stars(score, value_of(document, _OURS, "stars") is not None)
     return None
-
-
-def _xmp_of(data: bytes) -> minidom.Document:
-    try:
-        return _parsed(read_xmp(data) or _EMPTY)
-    except zlib.error as error:
-        raise UnsupportedError("its XMP is malformed") from error
-
-
-def _parsed(xmp: bytes) -> minidom.Document:
-    try:
-        if b"<!DOCTYPE" not in xmp:  # XMP has none, and its entities could fill the memory
-            return minidom.parseString(xmp.strip(b"\0 \r\n"))
-    except (ExpatError, ValueError, LookupError):
-        pass
-    raise UnsupportedError("its XMP is malformed")
-
-
-def _is_rated(document: minidom.Document) -> bool:
-    """By a person. 0 means unrated, and -1 rejected."""
-    rating = _value(document, _XMP, "Rating")
-    return rating not in (None, "", "0", "0.0") and rating != _value(document, _OURS, "stars")
 
 
 def _sidecar_is_rated(path: Path) -> bool:
     try:
-        return _is_rated(_parsed(path.read_bytes()))
+        return bool(_xmp_ratings(parsed(path.read_bytes())))
     except (UnsupportedError, OSError):
-        return False
+        return True  # it may be
 
 
-def _value(document: minidom.Document, namespace: str, name: str) -> str | None:
-    """XMP allows a property as an attribute or as an element."""
-    for description in document.getElementsByTagNameNS(_RDF, "Description"):
-        if description.hasAttributeNS(namespace, name):
-            return description.getAttributeNS(namespace, name).strip()
-    for element in document.getElementsByTagNameNS(namespace, name):
-        return "".join(node.data for node in element.childNodes if isinstance(node, minidom.Text)).strip()
-    return None
+def _other_ratings(data: bytes) -> Iterator[float | None]:
+    """The ratings in a file's EXIF, and in any XMP outside the standard place."""
+    with opened(data) as image:
+        yield from _exif_ratings(image.info.get("exif", b""))
+    for kind, profile in read_png_profiles(data):
+        yield from _xmp_ratings(parsed(profile)) if kind == "xmp" else _exif_ratings(profile)
 
 
-def _remove(document: minidom.Document, namespace: str, name: str) -> None:
-    for description in document.getElementsByTagNameNS(_RDF, "Description"):
-        if description.hasAttributeNS(namespace, name):
-            description.removeAttributeNS(namespace, name)
-    for element in document.getElementsByTagNameNS(namespace, name):
-        if element.parentNode:
-            element.parentNode.removeChild(element)
+def _xmp_ratings(document: minidom.Document) -> set[float | None]:
+    ours = value_of(document, _OURS, "stars")
+    counts = [value for value in values_of(document, _XMP, "Rating") if value != ours]
+    percentages = [value for place in _PERCENTAGES for value in values_of(document, *place)]
+    return _ratings(counts + values_of(document, _ACDSEE, "rating"), percentages)
+
+
+def _exif_ratings(block: bytes) -> set[float | None]:
+    exif = Image.Exif()
+    tags = {}
+    with suppress(Exception):  # malformed EXIF raises errors of many types, and the picture is still sound
+        exif.load(block)
+        tags.update(exif)
+        tags.update(exif.get_ifd(ExifTags.IFD.Exif))
+    return _ratings(
+        [str(tags.get(ExifTags.Base.Rating, ""))], [str(tags.get(ExifTags.Base.RatingPercent, ""))]
+    )
+
+
+def _ratings(counts: list[str], percentages: list[str]) -> set[float | None]:
+    """A person's ratings in stars, or None for one that is no number. 0 means unrated, and -1 rejected."""
+    ratings = {number(count) for count in counts if count}
+    # Windows writes one to five stars as 1, 25, 50, 75 and 99.
+    ratings |= {1 + round(percent / 25) for percent in map(number, percentages) if percent}
+    return ratings - {0}
