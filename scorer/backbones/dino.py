@@ -1,7 +1,7 @@
 """DINOv2 and DINOv3: the class token, and the patches' mean and deviation, at six depths."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -89,10 +89,9 @@ class DinoEncoder(nn.Module):
         cos = sin = None
         if rope is not None:
             # Rows that turn by nothing stand for the prefix tokens, so that no slicing is needed.
-            sin, cos = rope.view(len(rope), 2, 1, 2, -1).unbind(1)
+            sin, cos = rope.view(len(rope), 2, 1, 2, -1)[..., 0, :].unbind(1)  # each one's halves are equal
             prefix = sin.new_zeros(model.num_prefix_tokens, *sin.shape[1:])
-            sin = torch.cat([prefix, sin * torch.tensor([[1.0], [-1.0]])])
-            cos = torch.cat([prefix + 1, cos])[:, :, 0].contiguous()  # its halves are equal
+            sin, cos = torch.cat([prefix, sin]), torch.cat([prefix + 1, cos])
         self.register_buffer("cos", cos)
         self.register_buffer("sin", sin)
 
@@ -103,8 +102,13 @@ class DinoEncoder(nn.Module):
         x = torch.cat([*prefix, x], dim=1)
         if model.pos_embed is not None:
             x.add_(model.pos_embed)
+        turn = None
+        if self.cos is not None and self.sin is not None:
+            turn = partial(
+                _turned, torch.stack([self.cos, self.sin], 2), torch.stack([-self.sin, self.cos], 2)
+            )
         parts: list[Tensor] = []
-        for depth, tokens in enumerate(run_blocks(model, x, turn=self._turn), start=1):
+        for depth, tokens in enumerate(run_blocks(model, x, turn=turn), start=1):
             if depth in _DEPTHS:
                 parts += [
                     tokens[:, 0].float().clone(),
@@ -112,13 +116,14 @@ class DinoEncoder(nn.Module):
                 ]
         return torch.cat(parts, dim=1)
 
-    def _turn(self, queries_and_keys: Tensor) -> None:
-        if self.cos is None or self.sin is None:
-            return
-        halves = queries_and_keys.unflatten(-1, (2, -1))
-        crossed = (halves * self.sin).unbind(-2)
-        for half, other in zip(halves.unbind(-2), reversed(crossed), strict=True):
-            torch.addcmul(other, half, self.cos, out=half)
+
+def _turned(from_first: Tensor, from_second: Tensor, vectors: Tensor) -> Tensor:
+    """The vectors, rotated. The two tables say what each half of one adds to both halves of the result."""
+    halves = vectors.unflatten(-1, (2, -1))
+    first, second = halves.chunk(2, dim=-2)
+    # Into new memory, since Apple GPUs have lost writes to strided views. `out` keeps the type.
+    turned = halves.new_empty(halves.shape)
+    return torch.addcmul(first * from_first, second, from_second, out=turned).flatten(-2)
 
 
 def _timm_weights(name: str, megabytes: int, revision: str | None = None) -> HubFile:

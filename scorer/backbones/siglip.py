@@ -103,6 +103,8 @@ class SiglipEncoder(nn.Module):
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         super().__init__()
         self.model = model.to(dtype).eval().requires_grad_(False)
+        # Before torch 2.12, the fused kernel for a single query mixed up a batch's keys on Apple GPUs.
+        self.model.attn_pool.fused_attn = False
 
     def forward(self, views: Tensor) -> Tensor:
         model = self.model

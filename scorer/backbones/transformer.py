@@ -104,11 +104,11 @@ def embed_patches(projection: Any, pixels: Tensor) -> Tensor:
 
 
 def run_blocks(
-    model: Any, x: Tensor, gelu: str = "none", turn: Callable[[Tensor], None] | None = None
+    model: Any, x: Tensor, gelu: str = "none", turn: Callable[[Tensor], Tensor] | None = None
 ) -> Iterator[Tensor]:
     """The tokens after each block, through the layer norm that follows it and has to run anyway.
 
-    `x` is overwritten. `turn` rotates the queries and keys, (B, tokens, 2 * heads, width), in place.
+    `x` is overwritten. `turn` rotates the queries and keys, (B, tokens, 2 * heads, width).
     """
     normed = normalise(model.blocks[0].norm1, x)
     norms = [block.norm1 for block in model.blocks[1:]] + [model.norm]
@@ -140,12 +140,13 @@ def _add(x: Tensor, branch: Tensor, scale: Tensor | None) -> None:
         x.addcmul_(branch, scale)
 
 
-def _attend(attention: Any, x: Tensor, turn: Callable[[Tensor], None] | None) -> Tensor:
+def _attend(attention: Any, x: Tensor, turn: Callable[[Tensor], Tensor] | None) -> Tensor:
     batch, tokens, width = x.shape
     heads = attention.num_heads
     qkv = through(attention.qkv, x).view(batch, tokens, 3 * heads, -1)
+    queries_and_keys, values = qkv.split(2 * heads, dim=2)
     if turn is not None:
-        turn(qkv[:, :, : 2 * heads])
-    query, key, value = qkv.transpose(1, 2).chunk(3, dim=1)
-    mixed = F.scaled_dot_product_attention(query, key, value)
+        queries_and_keys = turn(queries_and_keys)
+    queries, keys = queries_and_keys.transpose(1, 2).chunk(2, dim=1)
+    mixed = F.scaled_dot_product_attention(queries, keys, values.transpose(1, 2))
     return through(attention.proj, mixed.transpose(1, 2).reshape(batch, tokens, width))

@@ -70,7 +70,7 @@ def _is_noise(levels: Tensor) -> Tensor:
 
     here = sample(0, 0)
     mean = here.mean((2, 3), keepdim=True)
-    here -= mean
+    here = here - mean
     variance = here.square().mean((1, 2, 3))
     cells = here.unflatten(3, (_GRID, across)).unflatten(2, (_GRID, down)).mean((3, 5))
     noise = cells.square().mean((1, 2, 3)) * (down * across) < _EVEN * variance
