@@ -1,6 +1,6 @@
 """Scores video clips by evenly spaced frames."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -24,6 +24,8 @@ def rank_clips(
     """Clips, best first. Each is a sequence of frames, and scores the mean of `frames` of them."""
     scorer = scorer or Scorer.load()
     selection = Selection(keep, diversity, if_too_few="fill")
+    if isinstance(clips, Sized) and len(clips):  # before the long work
+        scorer.formula.check_count(len(clips))
     listed, verdicts = [], []
     for position, clip in enumerate(clips):
         verdicts.append(judge_clip(scorer.formula, clip, frames, diversity > 0, position))
@@ -32,5 +34,6 @@ def rank_clips(
         listed.append(deepcopy(clip) if isinstance(clips, Iterator) else clip)
     if not listed:
         raise InputError("There are no clips to rank. Pass at least one.")
+    scorer.formula.check_count(len(listed))
     ranking = Ranking.of(listed, verdicts, selection).split(selection)[0]
     return replace(ranking, stacked=hasattr(clips, "ndim"))

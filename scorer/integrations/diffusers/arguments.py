@@ -35,7 +35,7 @@ def checked_arguments(
 
 
 def _check_names(pipe: Any, names: Collection[str], options: Collection[str]) -> None:
-    taken, complete = _names_taken(pipe)
+    taken, complete = names_taken(pipe)
     for name in names:
         if name in taken:
             continue
@@ -53,7 +53,7 @@ def _check_names(pipe: Any, names: Collection[str], options: Collection[str]) ->
             raise InputError(f"Neither best_of_n nor {label} takes {name}=. {fix}")
 
 
-def _names_taken(pipe: Any) -> tuple[set[str], bool]:
+def names_taken(pipe: Any) -> tuple[set[str], bool]:
     """The names that a pipeline is known to read, and whether it is known to read no others."""
     if isinstance(pipe, type) or not callable(pipe):
         raise InputError(f"pipe must be a loaded pipeline, not {pipe!r}. Pass the pipeline first.")

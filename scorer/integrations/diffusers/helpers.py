@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...scorer import Scorer
-from ...scoring.following import for_generations
 from ...scoring.formula import Formula
 from ...scoring.judging import FRAMES, checked
 from ...selection.policy import Selection, check_count
@@ -22,6 +21,7 @@ from ...selection.verdict import warn_if_failed
 from ...storage.files import PathLike
 from .arguments import checked_arguments
 from .bars import fleeting_step_bars
+from .editing import with_own_prompts
 from .generation import Generation, execution_device, is_offloaded, spans_processes
 from .outputs import read_output
 from .processes import Processes
@@ -57,7 +57,8 @@ def rerank(
     An output doesn't say how many prompts it came from. For several, pass them or their
     number as `prompts`, or the prompt of every image. Images are then ranked, and `keep`
     counts, within each. Each is judged against its own prompt, at `prompt_weight`: by default
-    1 for siglip2-base, and 0 for models that would need it downloaded.
+    1 for siglip2-base, and 0 for models that would need it downloaded. A prompt that may be
+    an editing instruction counts only with a weight; pass `pipe`, so that this can be told.
     """
     found = read_output(output, pipe)
     groups = group_images(prompts, len(found.images))
@@ -65,7 +66,8 @@ def rerank(
         position: group.text for group in groups for position in group.positions if group.text is not None
     }
     own = [texts[position] for position in sorted(texts)] or None
-    formula = for_generations(_scorer_for(pipe, scorer).formula, own, prompt_weight)
+    formula = with_own_prompts(_scorer_for(pipe, scorer).formula, own, prompt_weight, pipe)
+    formula.check_count(len(found.images))
     selection = Selection.for_ranking(keep, diversity, min_score, min_percentile, if_too_few)
     checked(selection, formula).check_size(max(len(group.positions) for group in groups))
     verdicts = found.verdicts(formula, frames, diversity > 0)
@@ -132,7 +134,7 @@ def best_of_n(
         raise InputError(
             "This scorer has a prompt for each image. Give it one, or let best_of_n use its own."
         )
-    formulas = [for_generations(general, text_of(arguments), prompt_weight) for arguments in calls]
+    formulas = [with_own_prompts(general, text_of(call), prompt_weight, pipe, call) for call in calls]
     selection = checked(Selection(keep, diversity, min_score, min_percentile, if_too_few), formulas[0])
     processes = Processes(distributed)
     if not processes.agree(
