@@ -122,8 +122,8 @@ def _turned(from_first: Tensor, from_second: Tensor, vectors: Tensor) -> Tensor:
     halves = vectors.unflatten(-1, (2, -1))
     first, second = halves.chunk(2, dim=-2)
     # Into new memory, since Apple GPUs have lost writes to strided views. `out` keeps the type.
-    turned = halves.new_empty(halves.shape)
-    return torch.addcmul(first * from_first, second, from_second, out=turned).flatten(-2)
+    turned = torch.mul(first, from_first, out=halves.new_empty(halves.shape))
+    return turned.addcmul_(second, from_second).flatten(-2)
 
 
 def _timm_weights(name: str, megabytes: int, revision: str | None = None) -> HubFile:

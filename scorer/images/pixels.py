@@ -41,10 +41,13 @@ def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Te
     for strip, out in zip(batch.split(rows, dim=2), levels.split(rows, dim=2), strict=True):
         values = (strip.float() - low if low else strip.float()) * (255 / (high - low))
         extremes += [values.amin((1, 2, 3)), values.amax((1, 2, 3))]
-        _in_memory_order(values).nan_to_num_(0.0).clamp_(0, 255)
+        # In memory order, since Apple GPUs have lost writes to tensors that are not contiguous.
+        order = sorted(range(4), key=values.stride, reverse=True)
+        values.permute(order).nan_to_num_(0.0).clamp_(0, 255)
         if values.shape[1] == 4:
-            values = (values[:, :3] - 255) * (values[:, 3:] / 255) + 255
-        _in_memory_order(values).round_()
+            values, opacity = values[:, :3] - 255, values[:, 3:] / 255
+            values.permute(order).mul_(opacity.permute(order)).add_(255)
+        values.permute(order).round_()
         out.copy_(values)
     found = torch.stack(extremes, dim=1)
     return levels.expand(-1, 3, -1, -1), torch.stack([found.amin(1), found.amax(1)], dim=1)
@@ -65,11 +68,6 @@ def as_picture(pixels: Tensor, value_range: tuple[float, float] | None = None) -
     """(C, H, W) in any format as the RGB picture that is scored."""
     levels = to_bytes(pixels[None], value_range)[0][0]
     return Image.fromarray(levels.permute(1, 2, 0).cpu().contiguous().numpy())
-
-
-def _in_memory_order(values: Tensor) -> Tensor:
-    """A view to compute into, since Apple GPUs have lost writes to tensors that are not contiguous."""
-    return values.permute(sorted(range(values.ndim), key=values.stride, reverse=True))
 
 
 def _natural_range(dtype: torch.dtype) -> tuple[float, float]:
