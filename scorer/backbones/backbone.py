@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import ModelError
+from ..images.failures import FAILURE_RULES
 from .devices import choose_dtype, out_of_memory
 from .hub import open_file
 from .settings import plain_torch
@@ -116,11 +117,13 @@ class Backbone(Network):
         whole, tails = fingerprint(self._state), fingerprint(self._state, tail=1024)
         settings = f"{spec.layout.name} {self.precision} {dtype}"
         # Embeddings are interchangeable exactly when this is equal.
-        self.identity = f"{spec.name} {whole} {settings}"
-        # What release 0.1 stored them under. It can't tell weights apart, so we must know them.
-        self.released_identity = (
-            f"{spec.name} {tails} {settings}" if spec.fingerprint in (None, whole) else None
-        )
+        self.identity = f"{spec.stored_name} {whole} {settings} failures {FAILURE_RULES}"
+        # What earlier releases stored them under, if their features can be trusted.
+        self.identity_0_2 = self.identity_0_1 = None
+        if self.device.type != spec.once_wrong_on:
+            self.identity_0_2 = f"{spec.stored_name} {whole} {settings}"
+        if spec.fingerprint in (None, whole):  # this one can't tell weights apart, so we must know them
+            self.identity_0_1 = f"{spec.stored_name} {tails} {settings}"
         # Views for each forward pass. A CPU is fastest while a layer's output fits its cache,
         # and a GPU stays under 1 GB.
         self.chunk = {"cpu": 4, "cuda": 32 if dtype == torch.float32 else 64}.get(self.device.type, 16)

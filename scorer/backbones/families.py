@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import ModelError
 from .dino import DINOV2_SMALL, DINOV3_BASE
 from .siglip import SIGLIP2_BASE
-from .spec import BackboneSpec
+from .spec import UNSTATED_SIZES, BackboneSpec
 
 BACKBONES = {spec.name: spec for spec in (DINOV3_BASE, SIGLIP2_BASE, DINOV2_SMALL)}
 # Part of the published layout: what a file that names no backbone reads. Never add to it.
@@ -41,4 +41,15 @@ def backbone_of(header: Mapping[str, Any], source: object) -> BackboneSpec:
             f"{source} reads the features {header['features']}, but this version makes {spec.layout.name}. "
             "Update dino-aesthetic."
         )
+    check_side(spec, header, source)
     return spec
+
+
+def check_side(spec: BackboneSpec, header: Mapping[str, Any], source: object) -> None:
+    """Refuses a file for another input size, whose features have the same shape and other values."""
+    side = header.get("image_side", UNSTATED_SIZES.get(spec.name, spec.size))
+    if side != spec.size:
+        raise ModelError(
+            f"{source} was made on images of {side} px, but this version runs {spec.model} at "
+            f"{spec.size} px. Update dino-aesthetic, or make the file again."
+        )

@@ -123,4 +123,5 @@ SIGLIP2_BASE = Siglip(
     HubFile(_NAME, "model.safetensors", "siglip2-base-patch16-224.safetensors", 1500, REVISION),
     size=224,
     prompt_weight=1.0,
+    once_wrong_on="mps",
 )

@@ -10,6 +10,13 @@ from torch import Tensor, nn
 from .hub import HubFile
 from .layout import Layout
 
+# What files and rows that state no size were made at, as all of releases 0.1 and 0.2 are. Never change it.
+UNSTATED_SIZES = {
+    "vit_base_patch16_dinov3.lvd1689m": 256,
+    "vit_small_patch14_dinov2.lvd142m": 224,
+    "google/siglip2-base-patch16-224": 224,
+}
+
 
 @dataclass(frozen=True)
 class BackboneSpec(ABC):
@@ -20,6 +27,7 @@ class BackboneSpec(ABC):
     fingerprint: str | None = None  # of the hub's weights, where we have seen them
     # What a prompt counts for by default. Only a backbone that can read needs no other download for it.
     prompt_weight: float = 0.0
+    once_wrong_on: str = ""  # the kind of device on which release 0.2 may have stored wrong features
 
     @property
     @abstractmethod
@@ -37,6 +45,11 @@ class BackboneSpec(ABC):
     def build(self, state: dict[str, Tensor], dtype: torch.dtype, path: Path) -> nn.Module:
         """A module, on the CPU, from uint8 (B, 3, size, size) to float32 (B, layout.size)."""
 
-    def header(self) -> dict[str, str]:
+    @property
+    def stored_name(self) -> str:
+        """The name for rows of features in a database, which tells input sizes apart."""
+        return self.name if self.size == UNSTATED_SIZES.get(self.name) else f"{self.name} at {self.size} px"
+
+    def header(self) -> dict[str, str | int]:
         """What a file says of the features that it belongs to."""
-        return {"backbone": self.name, "features": self.layout.name}
+        return {"backbone": self.name, "features": self.layout.name, "image_side": self.size}

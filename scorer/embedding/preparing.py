@@ -80,18 +80,23 @@ def prepare_on_device(items: list[Item], readers: Sequence[Reader]) -> list[Prep
             except ImageError as error:
                 prepared.append(Prepared(item, error=str(error)))
                 continue
-            keys = [content_key(views[row], f"views {state.name}") for views in on_host]
-            found = zip(readers, keys, stacks, strict=True)
-            prepared.append(
-                Prepared(
-                    item,
-                    [reader.recall(key) or Unseen(key, stack[row], state) for reader, key, stack in found],
-                )
-            )
+            found = [
+                _from_views(reader, views[row], stack[row], state)
+                for reader, views, stack in zip(readers, on_host, stacks, strict=True)
+            ]
+            prepared.append(Prepared(item, found))
         return prepared
 
     with plain_torch():
         return [each for part in halving(together, items, len(items)) for each in part]
+
+
+def _from_views(reader: Reader, on_host: Tensor, views: Tensor, state: State) -> Embedding | Unseen:
+    key = content_key(on_host, f"views {state.name}")
+    known = reader.recall(key) or _upgraded(reader, key, state)
+    if known is None and state:  # release 0.2 may have taken it for sound, which is part of the key
+        known = _upgraded(reader, key, state, earlier_key=content_key(on_host, f"views {State.OK.name}"))
+    return known or Unseen(key, views, state)
 
 
 def _from_file(item: Item, readers: Sequence[Reader]) -> Sequence[Embedding | Unseen]:
@@ -129,7 +134,7 @@ def _completed(
     pixels: Tensor,
     item: Item,
     readers: Sequence[Reader],
-    trust_released: bool,
+    trust_0_1: bool,
 ) -> list[Embedding | Unseen]:
     if all(known):
         return [each for each in known if each]
@@ -139,10 +144,21 @@ def _completed(
         item.on_decoded(levels)
     found: list[Embedding | Unseen] = []
     for reader, key, embedding in zip(readers, keys, known, strict=True):
-        if embedding is None and trust_released and (embedding := reader.recall_released(key, state)):
-            reader.remember([embedding])
+        embedding = embedding or _upgraded(reader, key, state, trust_0_1)
         found.append(embedding or Unseen(key, reader.backbone.spec.views(levels, reader.framing)[0], state))
     return found
+
+
+def _upgraded(
+    reader: Reader, key: bytes, state: State, trust_0_1: bool = False, earlier_key: bytes | None = None
+) -> Embedding | None:
+    """An earlier release's features with the state that the pixels have, which it also stores."""
+    views = reader.released_views(earlier_key or key, trust_0_1)
+    if views is None:
+        return None
+    embedding = Embedding(key, views, state)
+    reader.remember([embedding])
+    return embedding
 
 
 class _Gate:

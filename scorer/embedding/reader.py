@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..backbones.backbone import Backbone
-from ..images.failures import State
 from .cache import Embedding, cache_of
 from .store import Store
 
@@ -21,19 +23,24 @@ class Reader:
             return cached
         stored = self.store.get(self.backbone.identity, key)
         if cached is not None and stored is None:
-            self.store.put(self.backbone.identity, [cached])
+            self.remember([cached])
         return cached or stored
 
-    def recall_released(self, key: bytes, state: State) -> Embedding | None:
-        """From a row of release 0.1, which knew fewer failures; so the state comes from the pixels."""
-        identity = self.backbone.released_identity
-        if self.store is None or identity is None:
+    def released_views(self, key: bytes, trust_0_1: bool) -> NDArray[np.float32] | None:
+        """The features in an earlier release's row. It knew fewer failures, so its state is of no use."""
+        backbone = self.backbone
+        if self.store is None:
             return None
-        views = self.store.released_views(identity, key, self.backbone.spec.layout.size)
-        return None if views is None else Embedding(key, views, state)
+        if backbone.identity_0_2 and (row := self.store.get(backbone.identity_0_2, key)):
+            return row.views
+        if backbone.identity_0_1 and trust_0_1:
+            return self.store.released_views(backbone.identity_0_1, key, backbone.spec.layout.size)
+        return None
 
     def remember(self, embeddings: Sequence[Embedding]) -> None:
+        backbone = self.backbone
         for embedding in embeddings:
-            cache_of(self.backbone).put(embedding)
+            cache_of(backbone).put(embedding)
         if self.store is not None:
-            self.store.put(self.backbone.identity, embeddings, self.backbone.released_identity)
+            released = [each for each in (backbone.identity_0_1, backbone.identity_0_2) if each]
+            self.store.put(backbone.identity, embeddings, released)

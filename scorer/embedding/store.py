@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -62,8 +62,8 @@ class Store:
         views = _views(row[2], row[1])
         return views if np.isfinite(views).all() else None
 
-    def put(self, backbone: str, embeddings: Iterable[Embedding], instead_of: str | None = None) -> None:
-        """`instead_of` is the backbone of any rows that these make needless."""
+    def put(self, backbone: str, embeddings: Iterable[Embedding], instead_of: Sequence[str] = ()) -> None:
+        """`instead_of` are the backbones of any rows that these make needless."""
         rows = []
         for each in embeddings:
             data, state, count = each.views.astype("<f4").tobytes(), int(each.state), len(each.views)
@@ -79,7 +79,7 @@ class Store:
                 with self._connection:
                     self._connection.executemany(
                         "DELETE FROM embeddings WHERE key = ? AND backbone = ?",
-                        [(row[1], instead_of) for row in rows],
+                        [(row[1], old + end) for row in rows for old in instead_of for end in ("", _CHECKED)],
                     )
                     self._connection.executemany(
                         "INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?, ?, ?)", rows

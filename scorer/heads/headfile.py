@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..backbones.families import backbone_of
+from ..backbones.families import backbone_of, check_side
 from ..backbones.layout import Layout
 from ..backbones.settings import plain_torch
 from ..backbones.spec import BackboneSpec
@@ -75,6 +75,7 @@ def read_head_file(
         if is_published(path):
             details = read_content(path)
             backbone, weights = backbone_in(details, path, expected), dict(details["state_dict"])
+            check_side(backbone, details, path)
             check_finite(weights)
             settings = {"hidden": details["hidden_dim"], "dropout": details["dropout"]}
             description, quantiles = {"kind": "published", "settings": settings}, details.get("quantiles")

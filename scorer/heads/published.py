@@ -57,6 +57,7 @@ def write_published(head: Head, weights: dict[str, torch.Tensor], path: PathLike
         "metrics": head.notes.get("metrics", {}),
         "history": head.notes.get("history", []),
         "backbone": head.backbone.name,
+        "image_side": head.backbone.size,
         "framing": head.framing,
     }
     if head.calibration is not None:

@@ -5,12 +5,19 @@ from enum import IntEnum
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .pixels import is_finite, to_bytes
 
+# The store keeps states under this number. Raise it when a rule changes, and they are found again.
+FAILURE_RULES = 2
 # Levels of 255 that a blank frame may span. A VAE's rounding and JPEG leave two or three;
 # more would begin to catch the faintest gradients.
 _BLANK = 6
+# Pixels that may stand out of a blank frame. A sky has more stars, and small pixel art has few pixels in all.
+_STRAYS, _PIXELS_FOR_A_STRAY = 16, 2048
+# How many of them may touch another. Past a speck of 2 x 2 they may be a moon, a letter or a line.
+_TOUCHING = 4
 # Noise has the same mean everywhere. This is how many times more the means of an 8 x 8 grid may
 # vary than chance would make them. White noise gives under 2, and as JPEG under 4.
 _EVEN = 4.0
@@ -41,8 +48,8 @@ def inspected(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[T
     # Rows first: reducing a channels-last image in one step is many times slower.
     rows = levels.permute(0, 2, 3, 1) if levels.stride(1) == 1 else levels.permute(0, 2, 1, 3)
     across = 1 if levels.stride(1) == 1 else 2
-    low, high = rows.amin(1).amin(across), rows.amax(1).amax(across)
-    signs = torch.stack([high.amax(1) <= _BLANK, (high - low).amax(1) <= _BLANK, _is_noise(levels)], dim=1)
+    black, flat = _is_blank(levels, rows.amin(1).movedim(across, 1), rows.amax(1).movedim(across, 1))
+    signs = torch.stack([black, flat, _is_noise(levels)], dim=1)
     return levels, torch.cat([extremes, signs.float()], dim=1)
 
 
@@ -53,6 +60,34 @@ def state_of(signs: Sequence[float], value_range: tuple[float, float] | None) ->
     if flat:
         return State.BLACK if black else State.FLAT
     return State.NOISE if noise else State.OK
+
+
+def _is_blank(levels: Tensor, lows: Tensor, highs: Tensor) -> tuple[Tensor, Tensor]:
+    """Whether each frame's ground is black, and whether there is nothing on it but stray pixels.
+
+    `lows` and `highs` are each column's extremes, (B, W, 3). Strays can lie in only a few columns,
+    so no others are read again.
+    """
+    height, width = levels.shape[2:]
+    allowed = min(_STRAYS, height * width // _PIXELS_FOR_A_STRAY, width // 4)
+    lows, highs = lows.float(), highs.float()
+    # The middle one of this many columns has no stray.
+    ground = (lows + highs)[:, : 2 * allowed + 1].sort(1).values[:, allowed, None] / 2
+    oddness = torch.maximum(ground - lows, highs - ground)
+    odd, plain = oddness.amax(2).argsort(dim=1, descending=True).tensor_split([allowed], dim=1)
+    plain = plain[:, :, None].expand(-1, -1, 3)
+    low, high = lows.gather(1, plain).amin(1), highs.gather(1, plain).amax(1)
+    black, flat = high.amax(1) <= _BLANK, (high - low).amax(1) <= _BLANK
+    if not allowed or (levels.is_cpu and not flat.any()):  # asking an accelerator would mean waiting
+        return black, flat
+    columns = levels.gather(3, odd[:, None, None].expand(-1, 3, height, -1)).float()
+    stray = (columns < high[..., None, None] - _BLANK) | (columns > low[..., None, None] + _BLANK)
+    stray = stray.any(1).float()  # (B, H, allowed)
+    beside = ((odd[:, :, None] - odd[:, None]).abs() <= 1).float()
+    across = F.pad(stray @ beside, (0, 0, 1, 1))
+    around = across[:, :-2] + across[:, 1:-1] + across[:, 2:]  # strays in the 3 x 3 about each pixel
+    touching = (stray * (around > 1)).sum((1, 2))
+    return black, flat & (stray.sum((1, 2)) <= allowed) & (touching <= _TOUCHING)
 
 
 def _is_noise(levels: Tensor) -> Tensor:
