@@ -106,7 +106,7 @@ def _xmp_ratings(document: minidom.Document) -> set[float | None]:
 
 def _exif_ratings(block: bytes) -> set[float | None]:
     exif = Image.Exif()
-    tags = {}
+    tags: dict[int, object] = {}
     with suppress(Exception):  # malformed EXIF raises errors of many types, and the picture is still sound
         exif.load(block)
         tags.update(exif)
