@@ -48,7 +48,7 @@ class Session:
             raise InputError(f"{taste} can't hold both the taste and the choices. Give each its own name.")
         self._taste = Taste.stored(taste) or Taste.empty(backbone)
         self._taste.check_backbone(backbone)
-        self._database = Database(database, backbone.name)
+        self._database = Database(database, backbone.stored_name)
         self._pictures = Pictures(scorer, self.folder, self._database.features(), problem, progress, note)
         self.paths = self._pictures.paths
         self._generic = self._head.scores(self._pictures.features)

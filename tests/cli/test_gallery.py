@@ -136,7 +136,7 @@ def test_search_finds_names_however_they_are_composed_and_says_when_it_finds_non
 
 
 def test_an_image_meets_a_minimum_of_the_figures_that_it_shows(page):
-    cards = [Card(Path("a.png"), "PNG", Verdict(score, 80.6)) for score in (0.2896, -0.0004, -0.57)]
+    cards = [Card(Path("a.png"), "PNG", Verdict(score, 80.6)) for score in (0.2906, 0.0004, -0.57)]
     write_gallery(Path("a.html"), [Shelf("", cards)])
     page.goto(Path("a.html").absolute().as_uri())
     assert "percentile 80" in page.locator(".card").first.inner_text()

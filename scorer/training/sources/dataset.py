@@ -76,7 +76,7 @@ class Dataset:
         """(images, features); an image with several views gets their mean."""
         features = np.empty((len(self), reader.backbone.spec.layout.size), np.float32)
         for image, (database, key) in self.gone.items():
-            kept = kept_features(database, key, reader.backbone.spec.name)
+            kept = kept_features(database, key, reader.backbone.spec.stored_name)
             if kept is None:
                 raise InputError(
                     f"{self.origins[image]}: {self.paths[image].name} is gone, and the database has its "
