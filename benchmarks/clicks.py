@@ -22,7 +22,7 @@ from dino_aesthetic.backbones.families import BACKBONES
 from dino_aesthetic.backbones.spec import BackboneSpec
 from dino_aesthetic.heads.head import Head
 from dino_aesthetic.taste.inbox import Inbox, Mark
-from dino_aesthetic.taste.learning import corrected, taste_of
+from dino_aesthetic.taste.learner import corrected, taste_of
 from dino_aesthetic.taste.picks import Click, Picks, click_key
 from dino_aesthetic.taste.report import Report
 from dino_aesthetic.taste.taste import Taste

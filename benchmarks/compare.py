@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from dino_aesthetic import Scorer, compare
-from dino_aesthetic.sorting.interval import interval
+from dino_aesthetic.comparison.interval import interval
 from dino_aesthetic.training.builtin import RatedSets
 
 

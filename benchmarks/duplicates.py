@@ -11,9 +11,9 @@ from PIL import Image
 from versions import COPIES, FORMS, RETOUCHES, graphics
 
 from dino_aesthetic.images.inputs import content_key
+from dino_aesthetic.metadata.headers import read_header
 from dino_aesthetic.selection.verdict import Verdict
 from dino_aesthetic.sorting.duplicates import find_copies
-from dino_aesthetic.sorting.headers import read_header
 from dino_aesthetic.sorting.survey import Shot
 
 

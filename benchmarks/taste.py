@@ -20,8 +20,8 @@ from torch import Tensor
 
 from dino_aesthetic.backbones.layout import Layout
 from dino_aesthetic.display.plots import figure
-from dino_aesthetic.labelling.choosing import Choice, Chooser, picks_of
-from dino_aesthetic.taste.learning import Fitted
+from dino_aesthetic.labelling.pairs import Choice, Chooser, picks_of
+from dino_aesthetic.taste.learner import Fitted
 from dino_aesthetic.taste.picks import Kind, Pick, Picks
 from dino_aesthetic.training import Dataset
 from dino_aesthetic.training.metrics import srocc

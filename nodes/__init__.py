@@ -1,12 +1,12 @@
 """The nodes. Saved workflows depend on their ids, and on the order of widgets and outputs."""
 
 from . import host
-from .loading import Audience, Calibrate, Loader
+from .gallery.routes import ROUTES
+from .loaders import Audience, Calibrate, Loader
 from .prompts import FollowPrompt
-from .routes import ROUTES
+from .samplers import BestOfNCustomSampler, BestOfNSampler
 from .samples import SampleImages
-from .sampling import BestOfNCustomSampler, BestOfNSampler
-from .selecting import BestOfN, Rank, Score
+from .selection import BestOfN, Rank, Score
 from .taste import BlendTastes, LearnTaste, LoadTaste, RecordPick, SaveTaste
 
 _NODES = (

@@ -14,8 +14,8 @@ from ..scorer.backbones.hub import weight_folders
 from ..scorer.display.report import origin
 from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
 from ..scorer.heads.models import default_model
-from ..scorer.scoring.judging import checked
-from ..scorer.scoring.loading import formula_of, model_on, read_head
+from ..scorer.scoring.loader import formula_of, model_on, read_head
+from ..scorer.scoring.verdicts import checked
 from ..scorer.selection.policy import Selection
 from ..scorer.selection.ranking import Entry
 from . import host

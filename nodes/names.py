@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from ..scorer import InputError, Taste
 from ..scorer.heads.headfile import HEAD_EXTENSIONS
 from ..scorer.heads.models import MODELS
-from ..scorer.images.folders import Problem, find_images
+from ..scorer.images.folders import Unreadable, find_images
 from ..scorer.storage.files import version_stamp
 from ..scorer.taste.inbox import Inbox
 from . import host
@@ -115,11 +115,11 @@ def input_folder(name: str) -> Path | None:
     return folder
 
 
-def input_images(name: str, problem: Problem) -> list[Path]:
+def input_images(name: str, unreadable: Unreadable) -> list[Path]:
     folder = input_folder(name)
     if folder is None:
         return []
-    found = list(find_images([folder], inside=host.input_folder(), problem=problem))
+    found = list(find_images([folder], inside=host.input_folder(), unreadable=unreadable))
     if not found:
         raise InputError(
             f"The input folder {name!r} has no images that can be read. Add some, or clear the name."

@@ -9,12 +9,13 @@ from ..scorer import InputError, Scorer, Taste
 from ..scorer.selection.policy import Selection
 from ..scorer.taste.evidence import gather
 from ..scorer.taste.inbox import Inbox
-from ..scorer.taste.learning import combined, extended, measured, saved_over
-from . import chosen, host, names
+from ..scorer.taste.learner import combined, extended, measured, saved_over
+from . import host, names
 from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, one
-from .gallery import Gallery
-from .personal import Judge, named
-from .selecting import ranking_of
+from .gallery import choice
+from .gallery.gallery import Gallery
+from .gallery.judge import Judge, named
+from .selection import ranking_of
 from .wiring import HIDDEN, Wiring
 
 _STRENGTH = {
@@ -30,7 +31,7 @@ _STRENGTH = {
     )
 }
 _NAME = {
-    "name": ("STRING", {"default": chosen.DEFAULT, "tooltip": "The taste's file in models/aesthetic/tastes."})
+    "name": ("STRING", {"default": choice.DEFAULT, "tooltip": "The taste's file in models/aesthetic/tastes."})
 }
 _OUTPUTS = {
     "scorer": (SCORER, "Scores with the taste. Any other node takes it."),

@@ -33,12 +33,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from .comparison.comparison import compare
     from .images.inputs import EncodedImage, ImageArray
     from .integrations.clips import rank_clips
     from .integrations.diffusers.helpers import best_of_n, rerank
     from .scorer import Scorer
     from .selection.ranking import Ranking
-    from .sorting.comparing import compare
     from .taste.taste import Taste
 else:
     # torch takes seconds to import, and the command must be able to catch Ctrl-C meanwhile.
@@ -49,7 +49,7 @@ else:
         "Scorer": ".scorer",
         "Taste": ".taste.taste",
         "best_of_n": ".integrations.diffusers.helpers",
-        "compare": ".sorting.comparing",
+        "compare": ".comparison.comparison",
         "rank_clips": ".integrations.clips",
         "rerank": ".integrations.diffusers.helpers",
     }

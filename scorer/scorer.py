@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .audience import scoring as audience
+from .audience import predictions as audience
 from .backbones.backbone import Backbone, Runtime
 from .embedding.stages import Progress, embed
 from .embedding.store import open_store
@@ -20,21 +20,21 @@ from .errors import InputError
 from .heads.head import Head
 from .heads.headfile import write_head
 from .heads.models import MODELS, default_model
-from .images.folders import Problem
+from .images.folders import Unreadable
 from .images.inputs import Images, Item, items_of
-from .images.keeping import Kept
 from .images.pixels import check_framing
-from .scoring.following import Prompts, with_prompts
+from .images.snapshots import Kept
 from .scoring.formula import Formula
-from .scoring.judging import calibration_on, judged, ordered
-from .scoring.loading import formula_of, read_head, runtime_of
+from .scoring.loader import formula_of, read_head, runtime_of
+from .scoring.prompt import Prompts, with_prompts
 from .scoring.terms import Reward, RewardTerm, Term, check_weight
+from .scoring.verdicts import calibration_on, judged, ordered
 from .selection.policy import Selection
 from .selection.ranking import Ranking
 from .selection.verdict import Verdict
 from .storage.files import PathLike, version_stamp
 from .taste.evidence import gather
-from .taste.learning import corrected, extended
+from .taste.learner import corrected, extended
 from .taste.taste import Taste
 
 
@@ -143,7 +143,7 @@ class Scorer:
         return torch.from_numpy(self.formula.calibrated().percentiles(scores))
 
     def calibrate(
-        self, images: Images, progress: Progress | None = None, *, unreadable: Problem | None = None
+        self, images: Images, progress: Progress | None = None, *, unreadable: Unreadable | None = None
     ) -> "Scorer":
         """This scorer, with percentiles against these images.
 
@@ -202,7 +202,7 @@ class Scorer:
         *,
         extend: Taste | None = None,
         progress: Progress | None = None,
-        unreadable: Problem | None = None,
+        unreadable: Unreadable | None = None,
     ) -> Taste:
         """A person's taste, from any mix of picks, added to the taste `extend` if there is one.
 

@@ -124,7 +124,7 @@ def host(tmp_path, monkeypatch):
     fake.install(modules)
     for name, stand_in in modules.items():
         monkeypatch.setitem(sys.modules, name, stand_in)
-    module("nodes.recent").RECENT.__init__()
+    module("nodes.gallery.batches").RECENT.__init__()
     return fake
 
 
@@ -134,7 +134,7 @@ def click(host):
 
     def run(out, image, value=1):
         ask("mark", batch=out["ui"]["gallery"][0], image=image, value=value)
-        module("nodes.clicks").settle_later("any").result()  # they are settled in order
+        module("nodes.gallery.clicks").settle_later("any").result()  # they are settled in order
 
     return run
 

@@ -131,4 +131,4 @@ def module(name):
 
 def ask(route, **body):
     """As the front end would."""
-    return module("nodes.routes").ROUTES[route](body)
+    return module("nodes.gallery.routes").ROUTES[route](body)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ..backbones.layout import Layout
 from ..heads.modules import HeadModule, Standardiser
-from .coding import Traits
 from .networks import HEADS
+from .traits import Traits
 
 
 class AudienceHead(HeadModule):

@@ -17,8 +17,8 @@ from ..images.failures import FAILURE_RULES
 from .devices import choose_dtype, out_of_memory
 from .hub import open_file
 from .settings import plain_torch
-from .sharing import SharedState
 from .spec import BackboneSpec
+from .state import SharedState
 from .transformer import check_timm
 from .weights import fingerprint, read_state
 

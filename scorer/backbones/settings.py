@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .sharing import SharedState
+from .state import SharedState
 
 
 @contextmanager

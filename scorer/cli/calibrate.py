@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     check_output(options)
     problems = Problems()
-    listing = Listing(options.paths, problem=problems, note=say)
+    listing = Listing(options.paths, unreadable=problems, note=say)
     scorer = load_scorer(options)
     check_head_target(options.output, scorer.head)
     with progress_bar(listing.total) as progress:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from ..sorting.comparing import Comparer, Comparison
+from ..comparison.comparison import Comparer, Comparison
+from ..comparison.sheet import save_comparison_sheet
 from ..sorting.listing import counted
-from ..sorting.showing import check_sheet, save_comparison_sheet
-from .scanning import add_prompted, load_prompted
+from ..sorting.overviews import check_sheet
+from .folders import add_prompted, load_prompted
 from .terminal import Problems, print_table, printable, progress_bar, say
 
 _FEWEST_PROMPTS = 6  # with fewer, even a clean sweep leaves 50% inside the interval
@@ -47,7 +48,7 @@ def run(options: Namespace) -> int:
             print(json.dumps(record | {"winner": each.winner, "verdict": each.verdict}))
     else:
         _print_tables(comparisons)
-    if any(not pair.subject for each in comparisons for pair in each.pairs):
+    if any(not pair.topic for each in comparisons for pair in each.pairs):
         say("Some pairs have no prompt in their metadata, so each counts as one, unless it is a copy.")
     if any(each.prompts < _FEWEST_PROMPTS for each in comparisons):
         say(f"A verdict takes at least {_FEWEST_PROMPTS} prompts, however many seeds each has. Add prompts.")

@@ -4,14 +4,14 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..audience.scoring import parse_audience
+from ..audience.predictions import parse_audience
 from ..backbones.devices import PRECISIONS
 from ..errors import InputError
 from ..heads.headfile import check_head_target
 from ..heads.models import MODEL_VARIABLE, MODELS
 from ..images.pixels import FRAMINGS
 from ..scorer import Scorer
-from ..scoring.loading import model_on
+from ..scoring.loader import model_on
 from ..taste.taste import Taste
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from ..display.gallery import check_gallery
 from ..display.report import shown_score
 from ..sorting.choosing import Outcome, Reason, Rules
 from ..sorting.groups import GROUPINGS
+from ..sorting.overviews import save_picks_gallery
 from ..sorting.picking import Picker
-from ..sorting.showing import save_picks_gallery
 from ..sorting.survey import term_names
+from .folders import add_prompted, load_prompted
 from .results import Line, print_ranking
-from .scanning import add_prompted, load_prompted
 from .terminal import Problems, print_table, progress_bar, say
 
 
@@ -68,7 +68,7 @@ def run(options: Namespace) -> int:
         stars=options.stars,
         flat=options.flat,
         add=options.add,
-        problem=problems,
+        unreadable=problems,
         note=say,
     )
     scorer, prompt_weight = load_prompted(options)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ..display.gallery import check_gallery
 from ..sorting.groups import note_unknown_prompts
-from ..sorting.showing import check_sheet, ranked, save_gallery, save_ranking_sheet
+from ..sorting.overviews import check_sheet, ranked, save_gallery, save_ranking_sheet
 from ..sorting.survey import term_names
+from .folders import Scan, add_prompted, load_prompted
 from .results import Line, print_ranking, printed
-from .scanning import Scan, add_prompted, load_prompted
 from .terminal import say
 
 

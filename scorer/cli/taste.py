@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..errors import InputError
-from ..images.folders import Problem, find_images
+from ..images.folders import Unreadable, find_images
 from ..taste.evidence import gather
-from ..taste.learning import saved_over, taste_of
+from ..taste.learner import saved_over, taste_of
 from ..taste.taste import Taste
 from .options import add_device, add_model, load_scorer
 from .terminal import Problems, progress_bar, say
@@ -55,10 +55,10 @@ def run(options: Namespace) -> int:
     return problems.status()
 
 
-def _images(folders: list[Path], problem: Problem) -> list[Path]:
+def _images(folders: list[Path], unreadable: Unreadable) -> list[Path]:
     images = []
     for folder in folders:
-        found = list(find_images([folder], problem=problem)) if folder.exists() else []
+        found = list(find_images([folder], unreadable=unreadable)) if folder.exists() else []
         if not found:
             raise InputError(f"There are no images in {folder}. Give a folder that has some.")
         images += found

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..errors import InputError
+from ..heads.checkpoint import PUBLISHED_EXTENSIONS
 from ..heads.models import MODELS
-from ..heads.published import PUBLISHED_EXTENSIONS
 from .options import (
     add_device,
     add_output,

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..errors import ImageError
 from ..images.inputs import Images, Item, decoded, items_of
 from .cache import Embedding
-from .preparing import Prepared, Unseen, prepare_on_device, prepare_on_host
+from .preparation import Prepared, Unseen, prepare_on_device, prepare_on_host
 from .reader import Reader
 
 Progress = Callable[[int], object]  # told how many more images are done

@@ -16,9 +16,7 @@ from ..images.pixels import check_framing
 from ..storage.files import PathLike, check_target
 from ..storage.tensors import check_finite, read_tensors, reading, tensor_file, write_tensors
 from .calibration import Calibration
-from .head import Head
-from .modules import HeadModule, PublishedHead
-from .published import (
+from .checkpoint import (
     PUBLISHED_EXTENSIONS,
     PUBLISHED_FILE,
     backbone_in,
@@ -26,6 +24,8 @@ from .published import (
     read_content,
     write_published,
 )
+from .head import Head
+from .modules import HeadModule, PublishedHead
 
 HEAD_EXTENSIONS = (".safetensors", *PUBLISHED_EXTENSIONS)
 # Format 1 left these numbers out of the file. They are what its heads mean, so they never change.

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import UnreadImageWarning
 from .formats import PICTURE_EXTENSIONS, missing_decoder
 
-Problem = Callable[[Path, str], None]
+Unreadable = Callable[[Path, str], None]
 
 
 def warn_unread(path: Path, reason: str) -> None:
@@ -18,7 +18,7 @@ def warn_unread(path: Path, reason: str) -> None:
 def find_images(
     paths: Iterable[str | os.PathLike[str]],
     inside: Path | None = None,
-    problem: Problem = warn_unread,
+    unreadable: Unreadable = warn_unread,
     other: Callable[[Path], object] = lambda _: None,
 ) -> Iterator[Path]:
     """Files as given, and folders' images in order of name, at any depth.
@@ -39,7 +39,7 @@ def find_images(
             # Names alone, since one folder may hold millions.
             names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
         except OSError as error:
-            problem(folder, f"It can't be listed ({error.strerror}). Check its permissions.")
+            unreadable(folder, f"It can't be listed ({error.strerror}). Check its permissions.")
             return
         for name in names:
             path = folder / name
@@ -49,12 +49,12 @@ def find_images(
             if not is_folder and not (is_file and path.suffix.lower() in PICTURE_EXTENSIONS):
                 other(path)
             elif boundary and not Path(os.path.realpath(path)).is_relative_to(boundary):
-                problem(path, f"It links to a place outside {inside}. Copy it in.")
+                unreadable(path, f"It links to a place outside {inside}. Copy it in.")
             elif is_folder:
                 if name != "__MACOSX":
                     yield from walk(path)
             elif reason := missing_decoder(path.suffix):
-                problem(path, reason)
+                unreadable(path, reason)
             else:
                 yield path
 

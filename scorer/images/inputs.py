@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import ImageError
-from .decode import check_size, opened, read_pil
+from .decoder import check_size, opened, read_pil
 from .folders import find_images
 
 Images = Any  # one image, or any iterable of them
@@ -150,7 +150,7 @@ def known_count(images: Images) -> int:
     if isinstance(images, (list, tuple)):
         return sum(map(known_count, images))
     if isinstance(images, (str, os.PathLike)):
-        return sum(1 for _ in find_images([images], problem=lambda *_: None))
+        return sum(1 for _ in find_images([images], unreadable=lambda *_: None))
     if isinstance(images, ImageArray):
         return known_count(images.data)
     return (

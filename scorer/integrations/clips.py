@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..scorer import Scorer
-from ..scoring.judging import FRAMES, judge_clip
+from ..scoring.verdicts import FRAMES, judge_clip
 from ..selection.policy import Selection
 from ..selection.ranking import Ranking
 from ..selection.verdict import warn_if_failed

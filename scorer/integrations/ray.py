@@ -12,7 +12,7 @@ from ..images.folders import find_images
 from ..images.formats import PICTURE_EXTENSIONS, missing_decoder
 from ..images.inputs import EncodedImage
 from ..scorer import Scorer
-from ..scoring.judging import judged
+from ..scoring.verdicts import judged
 from ..selection.policy import check_count
 from ..storage.files import PathLike
 
@@ -134,7 +134,7 @@ def _images(filesystem: Any, path: str) -> list[str]:
     if filesystem.type_name == "local":
         # One that can't be read here still gets its row, with the reason.
         unread: list[Path] = []
-        found = list(find_images([path], problem=lambda file, _: unread.append(file)))
+        found = list(find_images([path], unreadable=lambda file, _: unread.append(file)))
         return [file.as_posix() for file in found + unread]
     entries = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
     return sorted(

@@ -13,8 +13,8 @@ from ..errors import AestheticError
 from ..sorting.listing import Note, counted
 from ..taste.picks import Key, Picks
 from ..taste.taste import Taste
-from .choosing import picks_of
 from .database import Database, Row
+from .pairs import picks_of
 
 DEFAULT_TASTE = "taste.safetensors"
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from ..embedding.stages import Progress, embed
 from ..errors import ImageError, InputError
-from ..images.folders import Problem, find_images
+from ..images.folders import Unreadable, find_images
 from ..images.inputs import content_key
+from ..metadata.headers import read_header
 from ..scorer import Scorer
-from ..sorting.headers import read_header
 from ..sorting.listing import Listing, Note, counted
 from ..sorting.sameness import same_picture
 from .database import Seen
@@ -30,17 +30,17 @@ class Pictures:
         scorer: Scorer,
         folder: Path,
         kept: Mapping[bytes, NDArray[np.float32]],
-        problem: Problem,
+        unreadable: Unreadable,
         progress: Progress | None,
         note: Note,
     ) -> None:
         """`kept` are the features of the pictures that were chosen on, by their keys."""
-        found = _listed(folder, problem, note)
+        found = _listed(folder, unreadable, note)
         read: dict[Path, NDArray[np.float32]] = {}
         for each in embed(found, scorer.formula.readers[0], progress):
             if each.error or each.embedding.state:
                 reason = each.error or f"It is a failed image ({each.embedding.state.problem})."
-                problem(found[each.position], reason)
+                unreadable(found[each.position], reason)
             else:
                 read[found[each.position]] = each.embedding.views.mean(axis=0)
         if copies := _exact_copies(read):
@@ -83,14 +83,14 @@ class Pictures:
         return Seen(self.paths[image], self._keys[image], self.features[image].numpy())
 
 
-def _listed(folder: Path, problem: Problem, note: Note) -> list[Path]:
+def _listed(folder: Path, unreadable: Unreadable, note: Note) -> list[Path]:
     """The folder's images, without our sheets and picks, and without links that lead out of it."""
-    inside = list(find_images([folder], inside=folder, problem=problem))
+    inside = list(find_images([folder], inside=folder, unreadable=unreadable))
     if len(inside) > MAX_IMAGES:
         raise InputError(f"{folder} has over {MAX_IMAGES:,} images. Label a folder with a sample of them.")
     if len(inside) < 2:
         return inside
-    return [path for path, _ in Listing(inside, problem=problem, note=note).images()]
+    return [path for path, _ in Listing(inside, unreadable=unreadable, note=note).images()]
 
 
 def _exact_copies(features: Mapping[Path, NDArray[np.float32]]) -> set[Path]:

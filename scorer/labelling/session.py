@@ -9,16 +9,16 @@ from typing import Any
 
 from ..embedding.stages import Progress
 from ..errors import InputError
-from ..images.folders import Problem
+from ..images.folders import Unreadable
 from ..scorer import Scorer
 from ..sorting.listing import Note, warn
 from ..taste.labels import OUTCOMES
-from ..taste.learning import Fitted, taste_of
+from ..taste.learner import Fitted, taste_of
 from ..taste.picks import Picks
 from ..taste.taste import Taste
-from .choosing import Choice, Chooser, picks_of
 from .database import Database, Row, as_text
 from .owners import own_rows
+from .pairs import Choice, Chooser, picks_of
 from .pictures import Pictures
 
 _FAVOURITES = 8
@@ -37,7 +37,7 @@ class Session:
         folder: Path,
         database: Path,
         taste: Path,
-        problem: Problem,
+        unreadable: Unreadable,
         progress: Progress | None = None,
         note: Note = warn,
     ) -> None:
@@ -49,7 +49,7 @@ class Session:
         self._taste = Taste.stored(taste) or Taste.empty(backbone)
         self._taste.check_backbone(backbone)
         self._database = Database(database, backbone.stored_name)
-        self._pictures = Pictures(scorer, self.folder, self._database.features(), problem, progress, note)
+        self._pictures = Pictures(scorer, self.folder, self._database.features(), unreadable, progress, note)
         self.paths = self._pictures.paths
         self._generic = self._head.scores(self._pictures.features)
         self._chooser = Chooser(backbone.layout, self._pictures.features, self._generic)

@@ -13,8 +13,8 @@ from ..backbones.transformer import import_timm
 from ..embedding.cache import cache_of
 from ..heads.modules import PublishedHead
 from .formula import Formula
-from .judging import judge_batch
-from .loading import formula_of, read_head, runtime_of
+from .loader import formula_of, read_head, runtime_of
+from .verdicts import judge_batch
 
 _SIZES = [(1024, 1024), (1344, 768), (832, 1216), (512, 512)] * 2
 _EXACT = 0.02  # deviations of the scores: what `exact` promises

@@ -1,1 +1,1 @@
-"""Folders of outputs: where each image came from, its copies, the picks, and comparisons."""
+"""Folders of outputs: their listing, the copies among them, and the `pick` command's work."""

@@ -88,9 +88,7 @@ def _fullness(shot: Shot) -> tuple[int, bool]:
 def _made_alike(a: Shot, b: Shot) -> bool:
     """Whether their prompts and seeds agree, as far as they are known."""
     one, other = a.header.origin, b.header.origin
-    return not one.differs_in_seed(other) and not (
-        one.subject and other.subject and one.subject != other.subject
-    )
+    return not one.differs_in_seed(other) and not (one.topic and other.topic and one.topic != other.topic)
 
 
 class _Pixels:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import InputError
-from .headers import Header
+from ..metadata.headers import Header
 from .listing import Note, counted
 from .survey import Shot
 
@@ -19,7 +19,7 @@ def check_grouping(per: str | None) -> None:
 def group_of(path: Path, header: Header, per: str | None) -> str | Path:
     if per is None:
         return ""
-    return (per == "prompt" and header.origin.subject) or path.parent
+    return (per == "prompt" and header.origin.topic) or path.parent
 
 
 def grouped(shots: Iterable[Shot], per: str | None) -> list[list[Shot]]:
@@ -39,7 +39,7 @@ def title_of(shot: Shot, per: str) -> str:
 
 def note_unknown_prompts(shots: Iterable[Shot], note: Note) -> None:
     origins = [shot.header.origin for shot in shots]
-    if none := sum(not origin.subject for origin in origins):
+    if none := sum(not origin.topic for origin in origins):
         note(f"{counted(none, 'image')} had no prompt in the metadata: grouped by folder.")
-    if unsure := sum(bool(origin.subject and not origin.prompt) for origin in origins):
+    if unsure := sum(bool(origin.topic and not origin.prompt) for origin in origins):
         note(f"{counted(unsure, 'image')} had a workflow with no certain prompt: grouped by its texts.")

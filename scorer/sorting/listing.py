@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError, StorageError
-from ..images.folders import Problem, find_images, warn_unread
+from ..images.folders import Unreadable, find_images, warn_unread
+from ..metadata.headers import Header, read_header
 from ..storage.files import PathLike
-from .headers import Header, read_header
 from .leftovers import is_as_copied
 from .manifest import MANIFEST_NAME, Row, is_inside, read_manifest
 
@@ -29,12 +29,12 @@ class Listing:
         self,
         paths: Paths,
         leave_out: Iterable[Path] = (),
-        problem: Problem = warn_unread,
+        unreadable: Unreadable = warn_unread,
         note: Note = warn,
     ) -> None:
         """Counts the images now, so that a wrong path shows before the model loads."""
         given = [Path(paths)] if isinstance(paths, (str, os.PathLike)) else list(map(Path, paths))
-        self.note, self._problem = note, problem
+        self.note, self._unreadable = note, unreadable
         self.unusable: dict[Path, str] = {}
         self.others: Counter[str] = Counter()  # by extension
         self._left_out = [path.resolve() for path in leave_out]
@@ -47,26 +47,26 @@ class Listing:
             matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
             found |= dict.fromkeys(matches)
             if not matches:
-                problem(path, "There is no such file or folder. Check the path.")
+                unreadable(path, "There is no such file or folder. Check the path.")
         self.paths = list(found)
         self._folders = [path.resolve() for path in found if path.is_dir()]
         self._named = {self.real(path) for path in found if not path.is_dir()}
         self.total = sum(not self._is_earlier_copy(path) for path in self._walk(lambda *_: None))
         if not self.total:
-            list(self._walk(problem))
+            list(self._walk(unreadable))
             raise InputError(
                 f"There are no images in {', '.join(map(str, given))}. Give image files, or folders of them."
             )
 
-    def problem(self, path: Path, reason: str) -> None:
+    def unreadable(self, path: Path, reason: str) -> None:
         self.unusable[path] = reason
-        self._problem(path, reason)
+        self._unreadable(path, reason)
 
     def images(self, quietly: bool = False) -> Iterator[tuple[Path, Header]]:
         """In order of name, in constant memory."""
         sheets = copies = 0
         self.others.clear()
-        for path in self._walk((lambda *_: None) if quietly else self.problem, self._count_other):
+        for path in self._walk((lambda *_: None) if quietly else self.unreadable, self._count_other):
             if self._is_earlier_copy(path):
                 copies += 1
             elif (header := read_header(path)).is_sheet:
@@ -109,13 +109,15 @@ class Listing:
         if path.name != MANIFEST_NAME and not _is_under(self.real(path), self._left_out):
             self.others[path.suffix.lower() or "no extension"] += 1
 
-    def _walk(self, problem: Problem, other: Callable[[Path], object] = lambda _: None) -> Iterator[Path]:
+    def _walk(
+        self, unreadable: Unreadable, other: Callable[[Path], object] = lambda _: None
+    ) -> Iterator[Path]:
         def within(path: Path, reason: str) -> None:
             if not _is_under(self.real(path), self._left_out):
-                problem(path, reason)
+                unreadable(path, reason)
 
         done: set[Path] = set()  # a file may be named, and also lie in a folder that is
-        for path in find_images(self.paths, problem=within, other=other):
+        for path in find_images(self.paths, unreadable=within, other=other):
             real = self.real(path)
             if real not in done and not _is_under(real, self._left_out):
                 if real in self._named:

@@ -12,8 +12,8 @@ from typing import IO
 
 from ..errors import ImageError, StorageError
 from ..images.inputs import content_key
+from ..metadata.containers import UnsupportedError
 from ..storage.files import COPY, FileKind, replacing
-from .containers import UnsupportedError
 from .stars import Stars, starred, stars_in
 
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from ..embedding.stages import Progress
 from ..errors import InputError
-from ..images.folders import Problem, warn_unread
+from ..images.folders import Unreadable, warn_unread
 from ..scorer import Scorer
 from ..scoring.formula import Formula
-from ..scoring.judging import checked
+from ..scoring.verdicts import checked
 from ..storage.files import PathLike, check_target
 from .choosing import Outcome, Reason, Rules, choose
 from .destination import Destination, alone_in
@@ -43,7 +43,7 @@ class Picker:
         stars: bool = False,
         flat: bool = False,
         add: bool = False,
-        problem: Problem = warn_unread,
+        unreadable: Unreadable = warn_unread,
         note: Note = warn,
     ) -> None:
         self._rules, self._stars, self._flat, self._add, self._note = rules, stars, flat, add, note
@@ -53,7 +53,7 @@ class Picker:
             _check_folder(folder, paths)
         if rejects and self._folders[0].resolve().is_relative_to(self._folders[1].resolve()):
             raise InputError(f"{to} would lie among the rejects. Give --rejects a folder of its own.")
-        self.listing = Listing(paths, self._folders, problem, note)
+        self.listing = Listing(paths, self._folders, unreadable, note)
         if rules.diversity:
             images = self.listing.images(quietly=True)
             largest = max(Counter(group_of(*image, rules.per) for image in images).values(), default=1)
@@ -88,7 +88,7 @@ class Picker:
         subjects = rules.diversity > 0
 
         def rescore(prompts: Mapping[Path, str]) -> list[Shot]:
-            again = Listing(prompts, problem=lambda *_: None, note=lambda _: None)
+            again = Listing(prompts, unreadable=lambda *_: None, note=lambda _: None)
             return list(survey(again, formula, prompt_weight, None, subjects, prompts))
 
         with bar(listing.total) as progress:

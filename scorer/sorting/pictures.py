@@ -30,9 +30,7 @@ def pictures_of(
     """One for each picture in each group, in the order given."""
 
     def may_join(a: Shot, b: Shot) -> bool:
-        has_lost_its_prompt = per == "prompt" and bool(a.header.origin.subject) != bool(
-            b.header.origin.subject
-        )
+        has_lost_its_prompt = per == "prompt" and bool(a.header.origin.topic) != bool(b.header.origin.topic)
         return has_lost_its_prompt or group_of(a.path, a.header, per) == group_of(b.path, b.header, per)
 
     found = find_copies(shots, store, may_join)
@@ -56,7 +54,7 @@ def _picture(files: list[Shot]) -> Picture:
     kept = next(
         shot for shot in files if (best.score - shot.verdict.score) * best.sharpness < _CLEARLY_BETTER
     )
-    origin = next((shot.header.origin for shot in (kept, *files) if shot.header.origin.subject), None)
+    origin = next((shot.header.origin for shot in (kept, *files) if shot.header.origin.topic), None)
     header = replace(kept.header, origin=origin or kept.header.origin)
     return Picture(
         replace(kept, verdict=best, header=header), tuple(shot for shot in files if shot is not kept)

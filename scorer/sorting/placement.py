@@ -9,7 +9,7 @@ from pathlib import Path
 from ..images.formats import PICTURE_EXTENSIONS
 from .leftovers import Leftover
 from .manifest import Written
-from .naming import Names
+from .names import Names
 from .parcels import Parcel, hash_of
 from .sidecars import Sidecars, names_in
 

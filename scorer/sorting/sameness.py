@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageChops, ImageFilter, ImageSequence
 
 from ..errors import ImageError
-from ..images.decode import opened, read_pil, upright
+from ..images.decoder import opened, read_pil, upright
 
 _SHAPE = 0.03  # by how much the aspect ratio may differ, as when a side is rounded to a multiple of 8
 _ROUNDING = 2  # levels of 255 between two lossless files of one size, as from a colour profile

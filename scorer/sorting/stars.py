@@ -8,10 +8,10 @@ from xml.dom import minidom
 
 from PIL import ExifTags, Image
 
-from ..images.decode import opened
+from ..images.decoder import opened
+from ..metadata.containers import UnsupportedError, read_png_profiles, read_xmp, with_xmp
+from ..metadata.xmp import RDF, parsed, remove, remove_emptied, value_of, values_of
 from ..storage.text import number
-from .containers import UnsupportedError, read_png_profiles, read_xmp, with_xmp
-from .xmp import RDF, parsed, remove, remove_emptied, value_of, values_of
 
 _XMP = "http://ns.adobe.com/xap/1.0/"
 _OURS = "urn:dino-aesthetic:xmp:1/"

@@ -11,15 +11,15 @@ from torch import Tensor
 
 from ..embedding.stages import Progress
 from ..images.inputs import Item
-from ..scoring.following import for_generations
+from ..metadata.headers import Header
+from ..metadata.origin import Origin
 from ..scoring.formula import Formula
-from ..scoring.judging import judged
-from ..scoring.prompts import MAX_CHARACTERS
+from ..scoring.prompt import for_generations
+from ..scoring.syntax import MAX_CHARACTERS
+from ..scoring.verdicts import judged
 from ..selection.verdict import Verdict
-from .headers import Header
 from .listing import Listing, counted
 from .miniatures import miniature_of, save_miniatures
-from .origin import Origin
 
 # Files whose headers are read ahead. More would delay the first result; fewer would leave the
 # backbone waiting between blocks more often.
@@ -99,7 +99,7 @@ def _judged(
         taken[path] = miniature_of(levels)
 
     items = [Item(path, path, on_decoded=partial(take, path)) for path, _ in block]
-    for each, verdict in judged(formula, items, progress, subjects, listing.problem):
+    for each, verdict in judged(formula, items, progress, subjects, listing.unreadable):
         path, header = block[each.position]
         if path in taken:
             fresh[each.embedding.key] = taken[path]

@@ -16,7 +16,7 @@ from ..backbones.settings import plain_torch
 from ..embedding.reader import Reader
 from ..embedding.stages import Progress, embed
 from ..errors import InputError
-from ..images.folders import Problem, warn_unread
+from ..images.folders import Unreadable, warn_unread
 from ..images.inputs import Images, Item, items_of, known_count
 from ..selection.verdict import warn_if_failed
 from .picks import Key, Kind, Pick, Picks, check_pick_count
@@ -29,7 +29,7 @@ def gather(
     pairs: Iterable[tuple[Any, Any]] | None,
     ratings: Iterable[tuple[Any, float]] | Mapping[Any, float] | None,
     progress: Progress | None,
-    unreadable: Problem | None,
+    unreadable: Unreadable | None,
     folders: Sequence[Path] = (),
 ) -> Picks:
     """Picks of files under the `folders` remember theirs, so that learning from it again renews them."""
@@ -75,7 +75,7 @@ def gather(
 
 
 def _embedded(
-    reader: Reader, items: Iterable[Item], progress: Progress | None, unreadable: Problem | None
+    reader: Reader, items: Iterable[Item], progress: Progress | None, unreadable: Unreadable | None
 ) -> tuple[Tensor, dict[int, int], list[Path]]:
     """Of the images that are neither failed nor unreadable: features, rows by position, and names."""
     features: list[Any] = []

@@ -17,7 +17,7 @@ from ..backbones.spec import BackboneSpec
 from ..errors import ModelError
 from ..heads.head import Head
 from ..storage.tensors import read_tensors, reading, write_tensors
-from .learning import taste_of
+from .learner import taste_of
 from .picks import Click, Picks, check_pick_count, click_key
 from .report import Report
 from .taste import Taste, blend_is_closed, check_backbone

@@ -14,7 +14,7 @@ from ..heads.calibration import Calibration
 from ..heads.head import Head
 from ..heads.headfile import write_head
 from ..heads.models import MATCH_HEAD, MODELS
-from ..scoring.following import prompt_vectors
+from ..scoring.prompt import prompt_vectors
 from .recipes.experts import Experts, Material, fit_experts
 from .recipes.match import fit_match
 from .sources.dataset import Dataset, read_dataset

@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..audience.coding import Raters
 from ..audience.head import AudienceHead
+from ..audience.traits import Raters
 from ..backbones.settings import plain_torch
 from ..embedding.stages import Progress
 from ..errors import InputError

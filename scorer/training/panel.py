@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..audience.coding import Traits
 from ..audience.histograms import distance, histograms_of, levels_of
+from ..audience.traits import Traits
 from ..display.plots import figure
 from ..errors import InputError
 from ..storage.files import PathLike

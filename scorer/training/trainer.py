@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..audience.coding import Raters
 from ..audience.networks import HEADS
+from ..audience.traits import Raters
 from ..backbones.backbone import shared_backbone
 from ..backbones.layout import Layout
 from ..backbones.settings import plain_torch
@@ -21,15 +21,15 @@ from ..heads.head import Head
 from ..heads.models import MODELS, default_model
 from ..images.pixels import check_framing
 from ..scorer import Scorer
-from ..scoring.loading import read_head, runtime_of
+from ..scoring.loader import read_head, runtime_of
 from ..selection.policy import check_count
 from ..storage.files import PathLike
 from .curves import plot_curves
 from .recipes.audiences import REGIMES, fit_audience
+from .recipes.depths import fit_multidepth
 from .recipes.descent import repeatable
 from .recipes.fit import MIN_GAP, Fit, choices_within
-from .recipes.multidepth import fit_multidepth
-from .recipes.published import EPOCHS, fit_published
+from .recipes.mlp import EPOCHS, fit_published
 from .sources.dataset import Dataset, Sources, read_dataset
 from .sources.raters import read_raters
 from .sources.splits import Split, split_dataset

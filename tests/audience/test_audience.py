@@ -5,9 +5,9 @@ from material import drawing
 from PIL import Image
 
 from dino_aesthetic import InputError, Scorer
-from dino_aesthetic.audience.coding import Raters, Traits
 from dino_aesthetic.audience.histograms import distance, histograms_of, levels_of
-from dino_aesthetic.audience.scoring import parse_audience
+from dino_aesthetic.audience.predictions import parse_audience
+from dino_aesthetic.audience.traits import Raters, Traits
 from dino_aesthetic.training import cross_validate, evaluate, train
 from dino_aesthetic.training.metrics import srocc
 from dino_aesthetic.training.panel import panel

@@ -40,7 +40,7 @@ def test_images_pair_by_prompt_and_seed_whatever_their_names_and_lora_tags(comma
     with pytest.warns(UserWarning, match="contact sheet|no partner"):
         (same,) = compare("old", "new", scorer=scorer)
     assert (same.low, same.high) == (found["low"], found["high"])
-    assert all(pair.a.header.origin.subject == pair.b.header.origin.subject for pair in same.pairs)
+    assert all(pair.a.header.origin.topic == pair.b.header.origin.topic for pair in same.pairs)
 
 
 def test_many_seeds_of_two_prompts_cant_tell(command, by_score):

@@ -324,7 +324,7 @@ def test_whatever_people_do_no_byte_of_theirs_is_lost_or_hidden(scorer, seed):
     person, chance = Person(seed), random.Random(seed)
 
     def run(keep, **options):
-        return Picker("out", "best", Rules(keep=keep), problem=print, note=print, **options).run(scorer)
+        return Picker("out", "best", Rules(keep=keep), unreadable=print, note=print, **options).run(scorer)
 
     for _ in range(8):
         originals, before = shown("out"), shown("best")

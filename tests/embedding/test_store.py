@@ -13,7 +13,7 @@ from material import drawings, wide_profile
 from PIL import Image
 
 from dino_aesthetic import FailedImageWarning, Scorer
-from dino_aesthetic.embedding import preparing, store
+from dino_aesthetic.embedding import preparation, store
 from dino_aesthetic.embedding.cache import Embedding
 from dino_aesthetic.images.failures import State
 from dino_aesthetic.images.inputs import content_key
@@ -80,7 +80,7 @@ def test_a_row_of_release_0_2_spares_the_backbone_and_gets_todays_state(
         request.getfixturevalue("as_on_a_gpu")
     stored = scorer.with_store(tmp_path / "store")
     with monkeypatch.context() as earlier, encoded(scorer):
-        earlier.setattr(preparing, "state_of", lambda *_: State.OK)
+        earlier.setattr(preparation, "state_of", lambda *_: State.OK)
         earlier.setattr(scorer.backbone, "identity", IDENTITY_0_2)
         expected = stored.score(images)
     for _ in range(2):

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from dino_aesthetic import Scorer
 from dino_aesthetic.backbones.backbone import Runtime, offloaded
 from dino_aesthetic.embedding.cache import cache_of
-from dino_aesthetic.scoring.loading import formula_of, read_head
+from dino_aesthetic.scoring.loader import formula_of, read_head
 
 META = torch.device("meta")
 

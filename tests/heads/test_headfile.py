@@ -11,7 +11,7 @@ from dino_aesthetic import ModelError, Scorer, Taste
 from dino_aesthetic.backbones import families
 from dino_aesthetic.backbones.dino import DINOV2_SMALL, DINOV3_BASE
 from dino_aesthetic.heads.headfile import write_head
-from dino_aesthetic.scoring.loading import read_head
+from dino_aesthetic.scoring.loader import read_head
 from dino_aesthetic.taste import head as taste_head
 
 FORMAT_1 = ROOT / "tests" / "formats" / "1"

@@ -26,7 +26,7 @@ def taste(host, name="my taste"):
 @pytest.fixture
 def no_settling(monkeypatch):
     """As if the host were killed after each click."""
-    monkeypatch.setattr(module("nodes.clicks"), "_settler", SimpleNamespace(submit=lambda *_: None))
+    monkeypatch.setattr(module("nodes.gallery.clicks"), "_settler", SimpleNamespace(submit=lambda *_: None))
 
 
 def test_clicks_alone_turn_the_next_batch_their_way(node, click, host, gallery):
@@ -73,7 +73,7 @@ def test_a_click_outlasts_a_kill_and_counts_before_it_is_settled(node, host, bat
     assert ask("state")["tastes"]["my taste"]["picks"] == 1
     assert node("Score", images=batch)["scores"][0] > out["scores"][0]
     assert node("Score", images=batch, use_taste=False)["scores"] == out["scores"]
-    module("nodes.clicks")._settler.submit = lambda work, *given: work(*given)
+    module("nodes.gallery.clicks")._settler.submit = lambda work, *given: work(*given)
     ask("state")
     assert len(taste(host)) == 1 and not list(host.models.rglob("*.click"))
 
@@ -150,7 +150,7 @@ def test_cancel_keeps_what_was_tried(node, host):
 
 
 def test_what_is_kept_is_bounded_and_the_rest_is_refused(node, click, host, batch, monkeypatch):
-    monkeypatch.setattr(module("nodes.recent"), "MAX_IMAGES", 12)
+    monkeypatch.setattr(module("nodes.gallery.batches"), "MAX_IMAGES", 12)
     other = node("Score", images=batch, node_id="other")
     first, *_ = [node("Rank", images=batch) for _ in range(4)]
     assert len(ask("state")["batches"]) == 3 and len(list(host.base.rglob("dino-aesthetic/*"))) == 24

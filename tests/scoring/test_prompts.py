@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dino_aesthetic import InputError
-from dino_aesthetic.scoring.prompts import pieces_of, plain_prompt
+from dino_aesthetic.scoring.syntax import pieces_of, plain_prompt
 
 
 @pytest.mark.parametrize(

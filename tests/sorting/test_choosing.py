@@ -12,10 +12,10 @@ from outputs import comfy_graph, save
 from PIL import Image, ImageDraw, ImageFont
 
 from dino_aesthetic.images.inputs import content_key
+from dino_aesthetic.metadata.headers import Header, read_header
+from dino_aesthetic.metadata.origin import Origin
 from dino_aesthetic.selection.verdict import Verdict
 from dino_aesthetic.sorting.choosing import Reason, Rules, choose
-from dino_aesthetic.sorting.headers import Header, read_header
-from dino_aesthetic.sorting.origin import Origin
 from dino_aesthetic.sorting.pictures import pictures_of
 from dino_aesthetic.sorting.survey import Shot
 

@@ -13,11 +13,11 @@ from material import drawing
 from outputs import a1111, save
 from PIL import Image
 
-from dino_aesthetic.sorting.containers import UnsupportedError
-from dino_aesthetic.sorting.headers import read_header
+from dino_aesthetic.metadata.containers import UnsupportedError
+from dino_aesthetic.metadata.headers import read_header
 from dino_aesthetic.sorting.stars import Stars, starred, stars_in
 
-SAVED = ROOT / "tests" / "sorting" / "saved"
+SAVED = ROOT / "tests" / "metadata" / "saved"
 KINDS = [("PNG", "RGB"), ("PNG", "P"), ("JPEG", "RGB"), ("JPEG", "L"), ("WEBP", "RGB"), ("WEBP", "RGBA")]
 
 

@@ -25,7 +25,7 @@ from dino_aesthetic.embedding.cache import Embedding
 from dino_aesthetic.embedding.store import Store
 from dino_aesthetic.images.failures import State
 from dino_aesthetic.labelling.session import Session
-from dino_aesthetic.scoring.loading import read_head
+from dino_aesthetic.scoring.loader import read_head
 from dino_aesthetic.taste.picks import Kind, Picks
 from dino_aesthetic.taste.report import Report
 from dino_aesthetic.training import read_dataset

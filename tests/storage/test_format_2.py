@@ -47,7 +47,7 @@ def test_the_chosen_taste_and_its_waiting_clicks(host, node):
         state = ask("state")
         assert (state["chosen"], state["choices"]) == ("inks", ["inks", "my taste", "other"])
         assert [click["value"] for click in state["tastes"]["inks"]["clicks"]] == [1, 1]
-        module("nodes.clicks").settle_later("inks").result()
+        module("nodes.gallery.clicks").settle_later("inks").result()
     assert not list(host.models.rglob("*.click"))
 
 

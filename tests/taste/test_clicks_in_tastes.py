@@ -11,7 +11,7 @@ from dino_aesthetic import InputError, Taste, UnreadImageWarning
 from dino_aesthetic.embedding.stages import embed
 from dino_aesthetic.taste import picks as picks_module
 from dino_aesthetic.taste.inbox import Inbox, Mark
-from dino_aesthetic.taste.learning import taste_of
+from dino_aesthetic.taste.learner import taste_of
 from dino_aesthetic.taste.picks import Kind, Picks
 
 

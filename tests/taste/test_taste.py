@@ -8,7 +8,7 @@ from material import as_float, published_head
 
 from dino_aesthetic import FailedImageWarning, InputError, ModelError, Scorer, Taste
 from dino_aesthetic.backbones.dino import DINOV3_BASE
-from dino_aesthetic.taste.learning import Fitted
+from dino_aesthetic.taste.learner import Fitted
 from dino_aesthetic.taste.picks import Picks
 from dino_aesthetic.taste.posterior import Posterior
 from dino_aesthetic.training.metrics import srocc

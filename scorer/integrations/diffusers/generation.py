@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ...errors import InputError
-from .batching import batched, obstacle
+from .batches import batched, obstacle
 from .outputs import Output, read_output
 
 # All threads share torch's global generators, so one search at a time may seed them.

@@ -13,7 +13,7 @@ from torch import Tensor
 from ...errors import InputError
 from ...scorer import Scorer
 from ...scoring.formula import Formula
-from ...scoring.judging import FRAMES, checked
+from ...scoring.verdicts import FRAMES, checked
 from ...selection.policy import Selection, check_count
 from ...selection.ranking import Ranking
 from ...selection.search import Candidate, SeedSearch
@@ -21,8 +21,8 @@ from ...selection.verdict import warn_if_failed
 from ...storage.files import PathLike
 from .arguments import checked_arguments
 from .bars import fleeting_step_bars
-from .editing import with_own_prompts
 from .generation import Generation, execution_device, is_offloaded, spans_processes
+from .instructions import with_own_prompts
 from .outputs import read_output
 from .processes import Processes
 from .prompts import group_images, split_prompts, text_of

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...errors import InputError
 from ...images.inputs import ImageArray
 from ...scoring.formula import Formula
-from ...scoring.judging import judge_batch, judge_clip
+from ...scoring.verdicts import judge_batch, judge_clip
 from ...selection.verdict import Verdict
 from .kinds import gives_signed_tensors
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...audience.coding import Raters, Traits
 from ...audience.head import AudienceHead
 from ...audience.histograms import distance, group_means, histograms_of, levels_of
+from ...audience.traits import Raters, Traits
 from ...backbones.layout import Layout
 from ...heads.modules import Standardiser
 from ..metrics import srocc

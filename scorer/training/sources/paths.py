@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path, PureWindowsPath
 
 from ...errors import ImageError, InputError
-from ...images.decode import opened
+from ...images.decoder import opened
 from ...images.folders import find_images
 from ...images.inputs import content_key
 from .comparisons import labelled_keys
@@ -108,14 +108,14 @@ class ImageIndex:
 
     def _by_content(self, root: Path) -> dict[bytes, Path]:
         if root not in self._contents:
-            found = find_images([root], problem=lambda *_: None)
+            found = find_images([root], unreadable=lambda *_: None)
             self._contents[root] = {_labelling_key(path): path for path in found}
         return self._contents[root]
 
     def _by_name(self, root: Path) -> dict[str, list[Path]]:
         if root not in self._names:
             names = self._names[root] = {}
-            for path in find_images([root], problem=lambda *_: None):
+            for path in find_images([root], unreadable=lambda *_: None):
                 for name in (path.name, path.stem):
                     names.setdefault(_fold(name), []).append(path)
         return self._names[root]

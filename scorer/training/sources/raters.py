@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from ...audience.coding import RATER, Raters, Traits
+from ...audience.traits import RATER, Raters, Traits
 from ...errors import InputError
 from ...storage.files import PathLike
 from ...storage.text import plain

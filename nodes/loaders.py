@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..scorer import InputError, Scorer
-from ..scorer.audience.scoring import audience_module, parse_audience
+from ..scorer.audience.predictions import audience_module, parse_audience
 from ..scorer.backbones.devices import PRECISIONS
 from ..scorer.heads.models import MODELS, default_model
 from ..scorer.images.pixels import FRAMINGS

@@ -10,11 +10,8 @@ from ..selection.policy import Selection
 from ..selection.ranking import Ranking
 from ..storage.files import check_target, replacing
 from .choosing import Outcome, Reason
-from .comparing import Comparison, Pair
 from .groups import grouped, title_of
 from .survey import Shot
-
-_EXAMPLES = 6  # wins, and as many losses, for each comparison: about one screen
 
 
 def ranked(shots: Sequence[Shot]) -> Ranking:
@@ -34,26 +31,7 @@ def save_ranking_sheet(path: Path, ranking: Ranking) -> None:
         Tile(thumbnail(entry.image.path), entry, f"#{rank}", entry.image.path.name)
         for rank, entry in enumerate(ranking.entries[:SHEET_LIMIT], start=1)
     ]
-    _save_sheet(path, tiles, len(ranking))
-
-
-def save_comparison_sheet(path: Path, comparisons: Sequence[Comparison]) -> None:
-    """The largest wins, then the largest losses, of each folder against the first."""
-    against_first = [each for each in comparisons if each.a == comparisons[0].a]
-    names = [against_first[0].a, *(each.b for each in against_first)]
-    examples = max(1, min(_EXAMPLES, SHEET_LIMIT // (4 * len(against_first))))
-    tiles = []
-    for number, comparison in enumerate(against_first, start=1):
-        by_lead = sorted(comparison.pairs, key=lambda pair: pair.lead)
-        wins = [pair for pair in reversed(by_lead) if pair.lead > 0][:examples]
-        losses = [pair for pair in by_lead if pair.lead < 0][:examples]
-        for pair in wins + losses or by_lead[:examples]:  # if all are ties, some of those
-            tiles += _tiles(pair, _letter(number))
-    legend = ", ".join(f"{_letter(number)} is {name}" for number, name in enumerate(names))
-    note = (
-        f"{legend}. First the largest wins over A, then the largest losses. The better of a pair is framed."
-    )
-    _save_sheet(path, tiles, note=note, columns=min(len(tiles), 6))
+    save_sheet(path, tiles, len(ranking))
 
 
 def save_gallery(path: Path, shots: Sequence[Shot], per: str = "prompt") -> None:
@@ -92,18 +70,6 @@ def _card(shot: Shot, shown: Path | None = None, reason: Reason | None = None) -
     )
 
 
-def _tiles(pair: Pair, letter: str) -> list[Tile]:
-    entries = sorted(ranked([pair.a, pair.b]).entries, key=lambda entry: entry.index)
-    return [
-        Tile(thumbnail(entry.image.path), entry, heading, entry.image.path.name, kept=won)
-        for entry, heading, won in zip(entries, ("A", letter), (pair.lead < 0, pair.lead > 0), strict=True)
-    ]
-
-
-def _letter(number: int) -> str:
-    return chr(ord("A") + number) if number < 26 else f"#{number + 1}"
-
-
-def _save_sheet(path: Path, tiles: Sequence[Tile], total: int = 0, note: str = "", columns: int = 0) -> None:
+def save_sheet(path: Path, tiles: Sequence[Tile], total: int = 0, note: str = "", columns: int = 0) -> None:
     with replacing(path, SHEET_FILE) as file:
         write_sheet(contact_sheet(tiles, total, note, columns), file, path.suffix.lower() == ".png")

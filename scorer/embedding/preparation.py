@@ -16,7 +16,7 @@ from ..backbones.backbone import halving
 from ..backbones.settings import plain_torch
 from ..errors import ImageError
 from ..images.colour import transform_of
-from ..images.decode import opened
+from ..images.decoder import opened
 from ..images.failures import State, inspected, state_of
 from ..images.inputs import Item, content_key, pixels_of
 from ..storage.files import version_stamp

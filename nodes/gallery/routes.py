@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ..scorer import AestheticError, InputError
-from . import chosen, clicks, host
-from .privacy import without_paths
-from .recent import RECENT
+from ...scorer import AestheticError, InputError
+from .. import host
+from ..privacy import without_paths
+from . import choice, clicks
+from .batches import RECENT
 
 Body = dict[str, Any]
 _LATEST = 8  # clicks of each taste that come with a picture
@@ -16,8 +17,8 @@ def state(_: Body) -> Body:
     batches, places = RECENT.listed()
     kinds = {(batch.taste, batch.head.backbone.name): batch for batch in batches}
     targets = {kind: clicks.target_of(batch) for kind, batch in kinds.items()}
-    choices, name = chosen.choices(), chosen.chosen_name()
-    family = [each for each in chosen.family() if each in choices or each in targets.values()]
+    choices, name = choice.choices(), choice.chosen_name()
+    family = [each for each in choice.family() if each in choices or each in targets.values()]
     tastes = {each: clicks.summary(each) for each in dict.fromkeys([*family, *targets.values()])}
     pictures = {tile["picture"]: tile["small"] for batch in batches for tile in batch.tiles}
     for taste in tastes.values():
@@ -67,7 +68,7 @@ def undo(body: Body) -> Body:
 
 def choose(body: Body) -> Body:
     """A name that is new makes a taste."""
-    chosen.choose(_text(body, "taste"))
+    choice.choose(_text(body, "taste"))
     return _changed()
 
 

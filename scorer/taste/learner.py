@@ -8,12 +8,12 @@ from ..backbones.settings import plain_torch
 from ..errors import InputError
 from ..heads.head import Head
 from .head import Correction, TasteHead
-from .heldout import report_on
 from .kernel import Kernel
 from .picks import Picks
 from .posterior import SLOPE, Posterior, score_scale
 from .report import Report
 from .taste import Taste
+from .validation import report_on
 
 MAX_STRENGTH = 2.0
 

@@ -29,10 +29,10 @@ class Record(NamedTuple):
 def record_in(texts: Mapping[str, str]) -> Record | None:
     """The first record among a file's texts that gives a prompt, or else the first that can be read."""
     first = None
-    for key in _READERS:
+    for key in _PARSERS:
         if key in texts:
             with suppress(*MALFORMED):
-                record = _READERS[key](texts, key)
+                record = _PARSERS[key](texts, key)
                 if record.prompt:
                     return record
                 first = first or record
@@ -117,7 +117,7 @@ def _within(text: str, longest: int) -> str:
     return text
 
 
-_READERS = {
+_PARSERS = {
     "parameters": _parameters,
     "invokeai_metadata": _invokeai,
     "sd-metadata": _invokeai_2,

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
-from ..scorer import AestheticError, InputError
-from ..scorer.heads.head import Head
-from ..scorer.taste.inbox import Inbox, Mark
-from . import chosen, host, names
-from .privacy import without_paths
-from .recent import RECENT, Batch
+from ...scorer import AestheticError, InputError
+from ...scorer.heads.head import Head
+from ...scorer.taste.inbox import Inbox, Mark
+from .. import host, names
+from ..privacy import without_paths
+from . import choice
+from .batches import RECENT, Batch
 
 _adding = threading.Lock()
 _settler = ThreadPoolExecutor(1, "dino-aesthetic tastes")
@@ -21,7 +22,7 @@ _unsaved: dict[str, str] = {}  # by taste: why its waiting clicks could not be m
 
 
 def target_of(batch: Batch) -> str:
-    return batch.taste or chosen.name_for(batch.head.backbone)
+    return batch.taste or choice.name_for(batch.head.backbone)
 
 
 def mark(batch: Batch, image: int, value: int, among: Sequence[int], taste: str) -> None:
@@ -73,7 +74,7 @@ def settle_later(taste: str) -> Future[None]:
 
 def _add(taste: str, mark: Mark) -> None:
     with _adding:
-        chosen.pin()
+        choice.pin()
         Inbox(names.taste_path(taste)).add(mark)
     settle_later(taste)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..errors import ImageError
 from ..images.inputs import Item, content_key
-from .origin import Origin
+from ..metadata.origin import Origin
 
 _COUNTER = re.compile(r"(?<=_)\d{5}(?=_?$)|(?<![^/])\d{5}(?=-\d)")  # in ComfyUI's names, and in A1111's
 
@@ -31,7 +31,7 @@ class _File:
     place: Path
     size: int
     origin: Origin
-    subject: str
+    topic: str
     name: str  # its place without the extension
     kind: str  # and without the numbers, such as "draft_#"
     run: range | None = None  # the counters of the files with this request, and otherwise this name
@@ -41,13 +41,13 @@ class _File:
     @property
     def asked(self) -> Hashable:
         """Its prompt and seed, or None if either is unknown."""
-        return (self.subject, self.origin.seeds) if self.subject and self.origin.seeds else None
+        return (self.topic, self.origin.seeds) if self.topic and self.origin.seeds else None
 
     @property
     def request(self) -> Hashable:
         """Its prompt, seed and input pictures, or None if too little is known."""
         inputs = self.origin.inputs
-        return (self.subject, self.origin.seeds, inputs) if inputs else self.asked
+        return (self.topic, self.origin.seeds, inputs) if inputs else self.asked
 
 
 _Key = Callable[[_File], Hashable]  # None for a file that it says nothing of
@@ -127,7 +127,7 @@ def _disagree(a: _File, b: _File) -> bool:
     """Every ComfyUI folder has a ComfyUI_00001_.png, so a name alone proves nothing."""
     ours, theirs = set(a.origin.inputs), set(b.origin.inputs)
     return (
-        bool(a.subject and b.subject and a.subject != b.subject)
+        bool(a.topic and b.topic and a.topic != b.topic)
         or a.origin.differs_in_seed(b.origin)
         or not (ours <= theirs or theirs <= ours)
     )
@@ -139,7 +139,7 @@ def _files(side: Side) -> list[_File]:
         path, name, size = side.folder / place, place.with_suffix("").as_posix(), 0
         with suppress(OSError):
             size = path.stat().st_size
-        files.append(_File(path, place, size, origin, origin.subject, name, re.sub(r"\d+", "#", name)))
+        files.append(_File(path, place, size, origin, origin.topic, name, re.sub(r"\d+", "#", name)))
     with_others: Counter[str] = Counter()
     for alike in _by(lambda file: file.request, files).values():
         _number(alike)

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from ..display.sheet import SHEET_MARK
 from ..errors import ImageError
-from ..images.decode import opened
+from ..images.decoder import opened
 from ..storage.text import as_text
 from .origin import Origin, origin_of
 

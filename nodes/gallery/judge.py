@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..scorer import Scorer, Taste
-from ..scorer.taste.inbox import Inbox
-from . import chosen, names
+from ...scorer import Scorer, Taste
+from ...scorer.taste.inbox import Inbox
+from .. import names
+from . import choice
 
 USE_TASTE = {
     "use_taste": (
@@ -39,7 +40,7 @@ class Personal:
 
     @classmethod
     def IS_CHANGED(cls, use_taste: Any = False, **_: Any) -> object:
-        return "" if use_taste in (False, [False]) else names.taste_fingerprint(chosen.family())
+        return "" if use_taste in (False, [False]) else names.taste_fingerprint(choice.family())
 
     def judge(self, scorer: Scorer, use_taste: bool, needs_percentiles: bool = False) -> Judge:
         if scorer.taste is not None:
@@ -48,7 +49,7 @@ class Personal:
             return Judge(scorer, None, "Not used here: this node has another taste wired in.")
         if not use_taste:
             return Judge(scorer, None, "Not used here: use_taste is off.")
-        name = chosen.name_for(scorer.head.backbone)
+        name = choice.name_for(scorer.head.backbone)
         state = names.taste_fingerprint([name])
         if self._fitted is None or self._fitted[:2] != (scorer, state):
             taste = Inbox(names.taste_path(name)).taste()

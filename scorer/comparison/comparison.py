@@ -12,14 +12,14 @@ from statistics import fmean
 from ..embedding.stages import Progress
 from ..embedding.store import Store
 from ..errors import InputError
-from ..images.folders import Problem, warn_unread
+from ..images.folders import Unreadable, warn_unread
 from ..scorer import Scorer
+from ..sorting.duplicates import find_copies
+from ..sorting.listing import Listing, Note, counted, warn
+from ..sorting.survey import Shot, survey
 from ..storage.files import PathLike
-from .duplicates import find_copies
 from .interval import interval
-from .listing import Listing, Note, counted, warn
-from .pairing import Side, pair_up
-from .survey import Shot, survey
+from .partners import Side, pair_up
 
 _NAMED = 12  # unpaired files in one message
 
@@ -30,8 +30,8 @@ class Pair:
     b: Shot
 
     @property
-    def subject(self) -> str:
-        return self.a.header.origin.subject or self.b.header.origin.subject
+    def topic(self) -> str:
+        return self.a.header.origin.topic or self.b.header.origin.topic
 
     @property
     def lead(self) -> float:
@@ -96,7 +96,7 @@ class Comparer:
     """Making one pairs the files, which takes no model. `run` scores them."""
 
     def __init__(
-        self, folders: Sequence[PathLike], problem: Problem = warn_unread, note: Note = warn
+        self, folders: Sequence[PathLike], unreadable: Unreadable = warn_unread, note: Note = warn
     ) -> None:
         if len(folders) < 2:
             raise InputError("Give at least two folders to compare.")
@@ -106,7 +106,7 @@ class Comparer:
         self._names = [os.fspath(folder) for folder in folders]
         real = [Path(folder).resolve() for folder in folders]
         self.listings = [
-            Listing(folder, [other for other in real if own in other.parents], problem, note)
+            Listing(folder, [other for other in real if own in other.parents], unreadable, note)
             for folder, own in zip(folders, real, strict=True)
         ]
         self._origins = [
@@ -203,7 +203,7 @@ def _by_prompt(pairs: list[Pair], store: Store | None) -> list[list[Pair]]:
     groups: dict[str | int, list[Pair]] = defaultdict(list)
     unknown: list[Pair] = []
     for pair in pairs:
-        (groups[pair.subject] if pair.subject else unknown).append(pair)
+        (groups[pair.topic] if pair.topic else unknown).append(pair)
     pictures: dict[Path, Path] = {}  # for each file, the first with its picture
     for shots in ([pair.a for pair in unknown], [pair.b for pair in unknown]):
         sound = [shot for shot in shots if not shot.verdict.problem]  # failures look alike

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from outputs import a1111, comfy_graph, edit_graph, node, sampler, save, with_second_pass
 from PIL import Image, PngImagePlugin
 
-from dino_aesthetic.sorting.headers import read_header
-from dino_aesthetic.sorting.origin import origin_of
+from dino_aesthetic.metadata.headers import read_header
+from dino_aesthetic.metadata.origin import origin_of
 
 
 def origin(graph, name="ComfyUI_00001_.png"):
@@ -88,9 +88,7 @@ def test_a_prompt_that_only_running_would_tell_is_grouped_by_texts():
         return origin(comfy_graph(["mix", 0], seed, mix=node("Wildcards", text=text, seed=seed)))
 
     assert made("a __animal__", 1).prompt is None
-    assert (
-        made("a __animal__", 1).subject == made("a __animal__", 2).subject != made("a __plant__", 1).subject
-    )
+    assert made("a __animal__", 1).topic == made("a __animal__", 2).topic != made("a __plant__", 1).topic
 
 
 def test_negatives_watermarks_and_loose_nodes_are_not_the_prompt():
@@ -220,7 +218,7 @@ def test_a_savers_record_counts_only_where_it_was_wired_in():
     assert saved(wild, "unknown", "unknown") == saved(wild, "an old idea", "an old idea") == (None, 12)
     assert saved(wild, "a hare", ["mix", 0]) == ("a hare", 12)
     alone = origin_of({"parameters": a1111("unknown", 0)}, "a.jpg")
-    assert (alone.subject, alone.seed) == ("", None)
+    assert (alone.topic, alone.seed) == ("", None)
 
 
 def after_decoding(graph, kind, **inputs):
@@ -253,7 +251,7 @@ FACE = {"face": node("CLIPTextEncode", clip=["load", 1], text="face")}
 )
 def test_the_pass_that_began_the_picture_describes_it(graph):
     found = origin(graph)
-    assert (found.prompt, found.seed, found.subject) == ("a fox", 12, "a fox") and found.description
+    assert (found.prompt, found.seed, found.topic) == ("a fox", 12, "a fox") and found.description
 
 
 def test_a_pass_that_draws_the_picture_anew_makes_the_prompt_uncertain():
@@ -296,7 +294,7 @@ def redrawn(prompt, **changes):
 )
 def test_an_instruction_is_shown_and_grouped_by_but_describes_nothing(key, record):
     found = origin_of({key: record if isinstance(record, str) else json.dumps(record)}, "a.png")
-    assert found.prompt.endswith(" hat") and found.subject.endswith(" hat") and not found.description
+    assert found.prompt.endswith(" hat") and found.topic.endswith(" hat") and not found.description
 
 
 def test_descriptions_are_not_taken_for_instructions():
@@ -310,12 +308,12 @@ def test_descriptions_are_not_taken_for_instructions():
 
 
 def test_a_query_on_a_photo_is_no_prompt():
-    assert origin(on_a_photo("FindThings", prompt="face", threshold=0.3)).subject == ""
+    assert origin(on_a_photo("FindThings", prompt="face", threshold=0.3)).topic == ""
 
 
 def test_prompts_that_ask_for_different_things_are_different_groups():
-    def subject(prompt):
-        return origin_of({"parameters": a1111(prompt)}, "a.png").subject
+    def topic(prompt):
+        return origin_of({"parameters": a1111(prompt)}, "a.png").topic
 
     long = "a photo " * 3000
     prompts = [
@@ -327,10 +325,10 @@ def test_prompts_that_ask_for_different_things_are_different_groups():
         "--no cat",
     ]
     prompts += ["[fox:a photo:0.5]", f"{long} of a cat", f"{long} of a dog"]
-    assert len(set(map(subject, prompts))) == len(prompts)
-    assert subject("A photo --no cat --style raw") == subject("a photo, -1::cat::")
+    assert len(set(map(topic, prompts))) == len(prompts)
+    assert topic("A photo --no cat --style raw") == topic("a photo, -1::cat::")
     encoders = (node("CLIPTextEncodeSDXL", text_g=each, text_l="an oil painting") for each in ("fox", "hen"))
-    assert len({origin(FOX | {"good": encoder}).subject for encoder in encoders}) == 2
+    assert len({origin(FOX | {"good": encoder}).topic for encoder in encoders}) == 2
 
 
 def chain(count, link):
@@ -387,4 +385,4 @@ def test_any_record_gives_text_or_nothing(name, key, value):
     others = ("parameters", "invokeai_metadata", "sd-metadata", "Dream", "prompt", "workflow")
     for found in (origin(graph), *(origin_of({each: json.dumps(value)}, "a.png") for each in others)):
         assert isinstance(found.prompt, str | None) and isinstance(found.seed, int | None)
-        assert isinstance(found.subject, str)
+        assert isinstance(found.topic, str)

@@ -27,7 +27,7 @@ _FILE = re.compile(r"\.\w{2,11}( \[\w+\])?$")
 _COUNTED = re.compile(r"(.*)_\d{5,}_?\.\w+")
 _SEARCHES = re.compile(r"DinoAestheticBestOfN.*Sampler")
 # Nodes that look for something in a picture, or talk about it.
-_READER = re.compile(r"Detect|Segment|SAM\d?(?![A-Z])|Grounding|Florence|CLIPSeg|YOLO|Yolo|Caption|Tagger")
+_DETECTOR = re.compile(r"Detect|Segment|SAM\d?(?![A-Z])|Grounding|Florence|CLIPSeg|YOLO|Yolo|Caption|Tagger")
 # Nodes that hand a picture to the model beside the prompt, for it to edit.
 _REFERENCE = re.compile(r"Reference|PixToPix|Edit|Kontext")
 _MODEL_KEYS = ("unet_name", "ckpt_name")
@@ -285,7 +285,7 @@ class _Walk:
         self._steps += len(inputs) + 1
         if self._steps > _MOST_STEPS:
             raise ValueError("The graph is too large.")
-        if "image" in inputs and ("threshold" in inputs or _READER.search(self._kind(name))):
+        if "image" in inputs and ("threshold" in inputs or _DETECTOR.search(self._kind(name))):
             return {"image": inputs["image"]}
         return inputs
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import xxhash
 
-from ..scoring.prompts import MAX_CHARACTERS, split_prompt
+from ..scoring.syntax import MAX_CHARACTERS, split_prompt
 from .graph import Trace, trace, widget_texts
 from .records import MALFORMED, Record, parsed, record_in
 
@@ -29,7 +29,7 @@ class Origin:
     batch: int = 1  # images that were made at once, and share the seed
 
     @property
-    def subject(self) -> str:
+    def topic(self) -> str:
         """The same for all images of one prompt, whatever their LoRA tags. Empty if nothing is known."""
         return _subject((self.prompt, *self.texts) if self.prompt else self.texts)
 

@@ -10,7 +10,7 @@ from PIL import Image
 from ..scorer import InputError, Scorer
 from ..scorer.display.report import file_name, origin, report, summary
 from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
-from ..scorer.scoring.judging import FRAMES, judge_clip
+from ..scorer.scoring.verdicts import FRAMES, judge_clip
 from ..scorer.selection.search import Candidate, SeedSearch
 from . import host
 from .base import (
@@ -26,8 +26,8 @@ from .base import (
     selection_of,
 )
 from .batches import Latent
-from .gallery import Gallery, passing
-from .personal import USE_TASTE, Personal
+from .gallery.gallery import Gallery, passing
+from .gallery.judge import USE_TASTE, Personal
 from .wiring import HIDDEN, Graph, Wiring
 
 _BEST = "keep the best"

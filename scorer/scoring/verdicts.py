@@ -13,9 +13,9 @@ from ..embedding.stages import Embedded, Progress, embed_windows
 from ..errors import InputError
 from ..heads.calibration import REFERENCES, Calibration
 from ..images.failures import State
-from ..images.folders import Problem
+from ..images.folders import Unreadable
 from ..images.inputs import Images, decoded, is_batch, items_of, known_count
-from ..images.keeping import Kept
+from ..images.snapshots import Kept
 from ..selection.policy import Selection, check_count
 from ..selection.ranking import Ranking
 from ..selection.verdict import Verdict, warn_if_failed
@@ -37,7 +37,7 @@ def judged(
     images: Images,
     progress: Progress | None = None,
     subjects: bool = False,
-    unreadable: Problem | None = None,
+    unreadable: Unreadable | None = None,
 ) -> Iterator[tuple[Embedded, Verdict]]:
     """Each image as soon as it is known, in constant memory, with a warning if it is a failed one.
 
@@ -103,7 +103,7 @@ def judge_clip(formula: Formula, clip: Any, frames: int, subjects: bool, positio
 
 
 def calibration_on(
-    formula: Formula, images: Images, progress: Progress | None, unreadable: Problem | None
+    formula: Formula, images: Images, progress: Progress | None, unreadable: Unreadable | None
 ) -> Calibration:
     scores: list[float] = []
     sample: dict[int, Any] = {}  # a fair one, in constant memory

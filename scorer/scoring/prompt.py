@@ -13,7 +13,7 @@ from ..heads.headfile import read_head_file
 from ..heads.match import MatchHead
 from ..heads.models import MATCH_HEAD
 from .formula import Formula
-from .prompts import pieces_of, plain_prompt
+from .syntax import pieces_of, plain_prompt
 from .terms import PromptTerm, check_weight
 
 Prompts = str | Sequence[str]

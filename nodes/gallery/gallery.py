@@ -9,18 +9,18 @@ import torch
 import xxhash
 from PIL import Image
 
-from ..scorer import ImageArray
-from ..scorer.backbones.settings import plain_torch
-from ..scorer.display.sheet import SHEET_LIMIT
-from ..scorer.embedding.stages import embed
-from ..scorer.images.pixels import as_picture
-from ..scorer.selection.policy import Selection
-from ..scorer.selection.ranking import Entry, Ranking
-from . import host
-from .base import frames, sheet_of
-from .personal import Judge
-from .recent import RECENT, Batch, Picture
-from .wiring import Wiring
+from ...scorer import ImageArray
+from ...scorer.backbones.settings import plain_torch
+from ...scorer.display.sheet import SHEET_LIMIT
+from ...scorer.embedding.stages import embed
+from ...scorer.images.pixels import as_picture
+from ...scorer.selection.policy import Selection
+from ...scorer.selection.ranking import Entry, Ranking
+from .. import host
+from ..base import frames, sheet_of
+from ..wiring import Wiring
+from .batches import RECENT, Batch, Picture
+from .judge import Judge
 
 _SMALL = 512  # pixels along a tile's longer side: sharp in a wide node, and light in a list of hundreds
 _JPEG = 65_500  # the longest side that the format has

@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from ..scorer import AestheticError
-from ..scorer.backbones.families import BACKBONES
-from ..scorer.backbones.spec import BackboneSpec
-from ..scorer.storage.files import FileKind, replacing
-from ..scorer.taste.inbox import Inbox
-from . import names
+from ...scorer import AestheticError
+from ...scorer.backbones.families import BACKBONES
+from ...scorer.backbones.spec import BackboneSpec
+from ...scorer.storage.files import FileKind, replacing
+from ...scorer.taste.inbox import Inbox
+from .. import names
 
 DEFAULT = "my taste"
 # In its place where a file has that name already. A taste that nobody chose must not change any ranking.

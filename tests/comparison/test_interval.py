@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from dino_aesthetic.sorting.interval import interval
+from dino_aesthetic.comparison.interval import interval
 
 
 @pytest.mark.parametrize(("wins", "count"), [(0, 1), (5, 5), (6, 6), (14, 20), (520, 1000)])

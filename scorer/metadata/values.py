@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..scoring.prompts import MAX_CHARACTERS
+from ..scoring.syntax import MAX_CHARACTERS
 
 Graph = dict[str, dict[str, Any]]
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from PIL import Image
 
-from ...scoring.following import Prompts, for_generations
 from ...scoring.formula import Formula
+from ...scoring.prompt import Prompts, for_generations
 from .arguments import names_taken
 
 # Pipelines that take a description even with a picture. Some editors have one of these words too.

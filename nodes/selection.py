@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..scorer import InputError, Ranking, Scorer
 from ..scorer.display.report import report, summary
-from ..scorer.scoring.judging import ordered
 from ..scorer.scoring.terms import ListedTerm, numbers_in
+from ..scorer.scoring.verdicts import ordered
 from ..scorer.selection.policy import Selection
 from . import host
 from .base import (
@@ -27,8 +27,8 @@ from .base import (
     selection_of,
 )
 from .batches import Batches, Latent
-from .gallery import Gallery, passing
-from .personal import USE_TASTE, Personal
+from .gallery.gallery import Gallery, passing
+from .gallery.judge import USE_TASTE, Personal
 from .wiring import HIDDEN, Wiring
 
 _SKIP = "skip what follows"

@@ -1,0 +1,1 @@
+"""Whether one folder of generations is better than another."""
