@@ -1,23 +1,15 @@
-"""What the nodes share: their scorer, their common inputs, and their contact sheet."""
+"""What the nodes share: their scorer, and their common inputs."""
 
 import logging
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor
 
-from ..scorer import ImageArray, InputError, Scorer, Taste
-from ..scorer.backbones.backbone import Runtime
-from ..scorer.backbones.devices import choose_device
-from ..scorer.backbones.hub import weight_folders
-from ..scorer.display.report import origin
-from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
+from ..scorer import ImageArray, InputError, Scorer, Selection, Taste
 from ..scorer.heads.models import default_model
-from ..scorer.scoring.loader import formula_of, model_on, read_head
-from ..scorer.scoring.verdicts import checked
-from ..scorer.selection.policy import Selection
-from ..scorer.selection.ranking import Entry
+from ..scorer.scoring.loader import model_on
 from . import host
 from .privacy import without_paths
 
@@ -93,7 +85,7 @@ class Node:
         cls.RETURN_TYPES, cls.OUTPUT_TOOLTIPS = zip(*cls.OUTPUTS.values(), strict=True)
 
     def scorer(self, connected: Scorer | None, taste: Taste | None = None) -> Scorer:
-        """With none connected: the default model, or the one that a `taste` was learned on."""
+        """The connected scorer, or else the default model or the one that a `taste` was learned on."""
         if connected is not None:
             self._default = None
             return connected
@@ -104,9 +96,8 @@ class Node:
 
 
 def load(model: Any, device: str = "auto", precision: str = "exact") -> Scorer:
-    chosen = choose_device(host.default_device() if device == "auto" else device)
-    runtime = Runtime(chosen, precision, host.managed, weight_folders(host.model_folders()))
-    return Scorer(formula_of(read_head(model, runtime.folders), runtime), Path(model).name)
+    chosen = host.default_device() if device == "auto" else device
+    return Scorer.load(model, chosen, precision, weights=host.model_folders(), placement=host.managed)
 
 
 class Unread:
@@ -124,7 +115,7 @@ class Unread:
 
 
 def one(values: Sequence[Any] | None, name: str, default: Any = None) -> Any:
-    """A node that takes lists gets even its widgets as lists."""
+    """The single value in a list, since a node that takes lists gets even its widgets as lists."""
     if not values:
         return default
     if any(value is not values[0] and value != values[0] for value in values):
@@ -145,18 +136,4 @@ def selection_of(
     scorer: Scorer, keep: int, diversity: float, min_score: float, min_percentile: float, if_none_pass: str
 ) -> Selection:
     least = None if min_score <= NO_MINIMUM else min_score
-    selection = Selection(keep, diversity, least, min_percentile or None, IF_NONE_PASS[if_none_pass])
-    return checked(selection, scorer.formula)
-
-
-def sheet_of(
-    ranked: Sequence[Entry], kept: Container[int] = (), in_input_order: bool = False, note: str = ""
-) -> dict[str, Any]:
-    """The preview of a ranking in which the images at the `kept` input positions are marked."""
-    places = sorted(enumerate(ranked, start=1), key=lambda pair: pair[1].index if in_input_order else pair[0])
-    tiles = []
-    for rank, entry in places[:SHEET_LIMIT]:
-        # The number that leads is the one that the tiles run by.
-        captions = (f"{origin(entry)}:", f"#{rank}") if in_input_order else (f"#{rank}", origin(entry))
-        tiles.append(Tile(thumbnail(frames([entry.image[None]])), entry, *captions, entry.index in kept))
-    return host.preview(contact_sheet(tiles, len(ranked), note))
+    return scorer.check(Selection(keep, diversity, least, min_percentile or None, IF_NONE_PASS[if_none_pass]))

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..scorer import InputError
+from ..scorer import Entry, InputError
 from ..scorer.display.report import file_name
-from ..scorer.selection.ranking import Entry
 from . import host
 from .wiring import Wiring
 
@@ -61,7 +60,7 @@ class Batches:
             )
 
     def take(self, entries: Sequence[Entry], one_by_one: bool = False, seed: int | None = None) -> Outputs:
-        """In as few batches as keep the order. With no entries, what follows is skipped."""
+        """The entries' outputs, in as few batches as keep the order. With none, what follows is skipped."""
         if not entries:
             return Outputs(*([host.blocker()] for _ in range(4)))
         runs = [
@@ -87,7 +86,7 @@ class Batches:
         return f"{self._wiring.name} was given no {name} to pass on. Connect its {name} input."
 
     def _kind(self, index: int) -> tuple[object, ...]:
-        """Equal for images that can share a batch."""
+        """A key that is equal for images that can share a batch."""
         tensors = [self._images[index], *self._masks[index : index + 1]]
         source = None
         if self._latents:
@@ -97,7 +96,7 @@ class Batches:
         return source, [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
 
     def _latent(self, indices: list[int]) -> Latent:
-        """As the core's Latent From Batch would slice it."""
+        """These images' latent, as the core's Latent From Batch would slice it."""
         chosen = [self._latents[index] for index in indices]
         out = dict(chosen[0][0])
         by_image = [[stream[row] for stream in _streams(latent["samples"])] for latent, row in chosen]
@@ -116,7 +115,7 @@ class Batches:
 
 
 def _streams(samples: Any) -> list[Tensor]:
-    """A nested latent, such as LTX-2's, has one for the picture and one for the sound."""
+    """A latent's tensors. A nested one, such as LTX-2's, has one for the picture and one for the sound."""
     return list(samples.unbind()) if samples.is_nested else [samples]
 
 

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 
 from ..scorer import InputError, Scorer
-from ..scorer.display.report import file_name, origin, report, summary
-from ..scorer.display.sheet import SHEET_LIMIT, Tile, contact_sheet, thumbnail
-from ..scorer.scoring.verdicts import FRAMES, judge_clip
+from ..scorer.display.report import file_name, report, summary
+from ..scorer.display.sheet import SHEET_LIMIT, contact_sheet, thumbnail
+from ..scorer.display.tile import tiles_of
 from ..scorer.selection.search import Candidate, SeedSearch
 from . import host
 from .base import (
@@ -111,7 +111,7 @@ class _Search(Personal, Node):
                 latent = self.sample(each, latent_image, **inputs)
                 decoded = host.run_core("VAEDecode", "decode", vae=vae, samples=latent)
                 clip = frames([decoded])  # one frame, unless the model makes video
-                verdict = judge_clip(judge.scorer.formula, clip, FRAMES, diversity > 0)
+                verdict = judge.scorer.judge_clip(clip, subjects=diversity > 0)
                 gallery.add(len(pictures), clip[len(clip) // 2])
                 pictures.append(thumbnail(clip[len(clip) // 2]))
                 yield Candidate(each, (decoded, latent), verdict)
@@ -120,7 +120,7 @@ class _Search(Personal, Node):
             # In the order tried, so that no picture moves from under the pointer.
             if search.tried:
                 note = f"{words} {len(search.tried)} of {n} seeds."
-                gallery.show(search.everything().entries, None, note, in_input_order=True)
+                gallery.show(tiles_of(search.everything().entries, in_input_order=True), note)
 
         with host.nested_progress(n) as progress:
 
@@ -134,14 +134,10 @@ class _Search(Personal, Node):
                 show_so_far("Stopped after")
                 raise
         kept, everything = search.ranking(), search.everything()
-        winners, tried = set(kept.indices), everything.entries
+        tried, tiles = everything.entries, tiles_of(everything.entries, set(kept.indices))
         outcome = f"Tried {len(tried)} of {n} seeds. {summary(kept, everything, selection)}"
-        gallery.show(tried, winners, outcome + passing(everything, selection))
-        tiles = [
-            Tile(pictures[entry.index], entry, f"#{rank}", origin(entry), entry.index in winners)
-            for rank, entry in enumerate(tried, start=1)
-        ]
-        sheet = contact_sheet(tiles, note=outcome)
+        gallery.show(tiles, outcome + passing(everything, selection))
+        sheet = contact_sheet([(tile, pictures[tile.entry.index]) for tile in tiles], note=outcome)
         rows = [(*entry.image, entry.seed, entry.verdict.score, file_name(entry)) for entry in kept.entries]
         lists = [list(column) for column in zip(*rows, strict=True)] or [[host.blocker()]] * 5
         return {

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from ..scorer.images.inputs import items_of
+from ..scorer.display.sheet import picture_of
 from .base import Inputs, Node
 
 _FOLDER = Path(__file__).parents[1] / "examples" / "images"
@@ -21,4 +23,9 @@ class SampleImages(Node):
         return {"required": {}}
 
     def run(self) -> tuple[list[Tensor]]:
-        return ([item.pixels().permute(1, 2, 0)[None].float() / 255 for item in items_of(_FOLDER)],)
+        return (
+            [
+                torch.from_numpy(np.array(picture_of(path)))[None] / 255
+                for path in sorted(_FOLDER.glob("*.jpg"))
+            ],
+        )

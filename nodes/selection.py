@@ -1,16 +1,12 @@
 """Nodes that score, rank and filter finished images."""
 
-import math
-from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
-from ..scorer import InputError, Ranking, Scorer
+from ..scorer import Ranking, Scorer, Selection
 from ..scorer.display.report import report, summary
-from ..scorer.scoring.terms import ListedTerm, numbers_in
-from ..scorer.scoring.verdicts import ordered
-from ..scorer.selection.policy import Selection
+from ..scorer.scoring.extra import ExtraTerm
 from . import host
 from .base import (
     DIVERSITY,
@@ -87,7 +83,7 @@ _OUTPUTS = {
 
 def ranking_of(scorer: Scorer, images: list[Tensor], selection: Selection) -> Ranking:
     each = frames(images)
-    return ordered(scorer.formula, each, selection, host.progress(len(each)))
+    return scorer.order(each, selection, host.progress(len(each)))
 
 
 def _with_extra(
@@ -95,16 +91,7 @@ def _with_extra(
 ) -> Scorer:
     if scores is None:
         return scorer
-    numbers, count = numbers_in(scores, "extra_scores"), sum(map(len, images))
-    if len(numbers) != count:
-        raise InputError(
-            f"Got {count} images but {len(numbers)} extra_scores. Connect one for each image, in order."
-        )
-    for position, number in enumerate(numbers):
-        if not math.isfinite(number):
-            raise InputError(f"extra_scores has {number} for image {position}. Give it a finite number.")
-    term = ListedTerm("extra", numbers, one(weight, "extra_weight", 1.0))
-    return replace(scorer, formula=scorer.formula.with_term(term))
+    return scorer.with_term(ExtraTerm.of(scores, sum(map(len, images)), one(weight, "extra_weight", 1.0)))
 
 
 def _singly(one_by_one: list[bool] | None, wiring: Wiring) -> bool:

@@ -16,6 +16,7 @@ from .errors import (
 __all__ = [
     "AestheticError",
     "EncodedImage",
+    "Entry",
     "FailedImageWarning",
     "ImageArray",
     "ImageError",
@@ -23,8 +24,10 @@ __all__ = [
     "ModelError",
     "Ranking",
     "Scorer",
+    "Selection",
     "StorageError",
     "Taste",
+    "Term",
     "UnreadImageWarning",
     "best_of_n",
     "compare",
@@ -38,13 +41,18 @@ if TYPE_CHECKING:
     from .integrations.clips import rank_clips
     from .integrations.diffusers.helpers import best_of_n, rerank
     from .scorer import Scorer
-    from .selection.ranking import Ranking
+    from .scoring.term import Term
+    from .selection.policy import Selection
+    from .selection.ranking import Entry, Ranking
     from .taste.taste import Taste
 else:
     # torch takes seconds to import, and the command must be able to catch Ctrl-C meanwhile.
     _HOMES = {
         "EncodedImage": ".images.inputs",
         "ImageArray": ".images.inputs",
+        "Entry": ".selection.ranking",
+        "Selection": ".selection.policy",
+        "Term": ".scoring.term",
         "Ranking": ".selection.ranking",
         "Scorer": ".scorer",
         "Taste": ".taste.taste",

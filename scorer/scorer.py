@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .audience import predictions as audience
-from .backbones.backbone import Backbone, Runtime
+from .backbones.backbone import Backbone, Placement, Runtime
 from .embedding.stages import Progress, embed
 from .embedding.store import open_store
 from .errors import InputError
@@ -26,9 +27,10 @@ from .images.pixels import check_framing
 from .images.snapshots import Kept
 from .scoring.formula import Formula
 from .scoring.loader import formula_of, read_head, runtime_of
-from .scoring.prompt import Prompts, with_prompts
-from .scoring.terms import Reward, RewardTerm, Term, check_weight
-from .scoring.verdicts import calibration_on, judged, ordered
+from .scoring.prompt import Prompts, match_alone, with_prompts
+from .scoring.reward import Reward, RewardTerm
+from .scoring.term import Term, check_weight
+from .scoring.verdicts import FRAMES, calibration_on, checked, judge_clip, judged, ordered
 from .selection.policy import Selection
 from .selection.ranking import Ranking
 from .selection.verdict import Verdict
@@ -49,7 +51,6 @@ class Scorer:
     formula: Formula
     name: str
     taste: Taste | None = None
-    generic: Head | None = None  # what lies under the taste
     strength: float = 1.0  # of the taste
 
     @staticmethod
@@ -58,17 +59,20 @@ class Scorer:
         device: str | torch.device | None = None,
         precision: str = "exact",
         *,
-        weights: PathLike | None = None,
+        weights: PathLike | Sequence[PathLike] | None = None,
         offload: bool = False,
+        placement: Placement | None = None,
     ) -> "Scorer":
         """A named model or a head file. Loads are cached and thread-safe.
 
-        `weights` is a folder to look in before the hub. With `offload`, the backbone is on
-        the device only while it runs.
+        `weights` are folders to look in before the hub. With `offload`, the backbone is on the device
+        only while it runs. A host that manages memory gives a `placement`, and does its own caching.
         """
         model = os.fspath(model or default_model())
         stamp = None if model in MODELS else version_stamp(model)
         runtime = runtime_of(device, precision, weights, offload)
+        if placement:
+            return _loaded.__wrapped__(model, stamp, replace(runtime, placement=placement))
         with _loading:
             return _loaded(os.path.abspath(model) if stamp else model, stamp, runtime)
 
@@ -80,7 +84,7 @@ class Scorer:
         *,
         weights: PathLike | None = None,
     ) -> "Scorer":
-        """A head that is already in memory, on its backbone."""
+        """A scorer for a head that is already in memory."""
         return Scorer(
             formula_of(head, runtime_of(device, precision, weights)), f"a head on {head.backbone.model}"
         )
@@ -97,6 +101,11 @@ class Scorer:
     @property
     def head(self) -> Head:
         return self.formula.main.head
+
+    @property
+    def generic(self) -> Head | None:
+        """The head that lies under the taste, if there is one."""
+        return self.formula.main.generic
 
     @property
     def device(self) -> torch.device:
@@ -124,7 +133,15 @@ class Scorer:
         `if_too_few` pass is "skip", "best" or "fill": by default "skip" with a minimum, else "fill".
         """
         selection = Selection.for_ranking(keep, diversity, min_score, min_percentile, if_too_few)
-        return ordered(self.formula, images, selection, progress).split(selection)[0]
+        return self.order(images, selection, progress).split(selection)[0]
+
+    def order(self, images: Images, selection: Selection, progress: Progress | None = None) -> Ranking:
+        """Every image in a selection's order, those that it leaves out too."""
+        return ordered(self.formula, images, selection, progress)
+
+    def check(self, selection: Selection) -> Selection:
+        """Refuses a minimum that this scorer can't tell, before any work."""
+        return checked(selection, self.formula)
 
     def judge(self, images: Images, progress: Progress | None = None) -> Iterator[tuple[Any, Verdict]]:
         """Each image with its verdict, as soon as it is known, in constant memory."""
@@ -138,6 +155,14 @@ class Scorer:
         for _, verdict in judged(self.formula, taken(), progress):
             yield waiting.popleft().image(), verdict
 
+    def judge_clip(self, clip: Any, frames: int = FRAMES, *, subjects: bool = False) -> Verdict:
+        """The verdict on a sequence of frames. With `subjects`, it has what diversity needs."""
+        return judge_clip(self.formula, clip, frames, subjects)
+
+    def features(self, images: Images) -> list[NDArray[Any]]:
+        """Each image's features, as (views, features). They are the cache's own, so don't change them."""
+        return [each.embedding.views for each in embed(images, self.formula.readers[0])]
+
     def percentiles(self, scores: Tensor | Sequence[float]) -> Tensor:
         """Where scores stand, from 0 to 100, among the images that this model was calibrated on."""
         return torch.from_numpy(self.formula.calibrated().percentiles(scores))
@@ -150,19 +175,11 @@ class Scorer:
         With `unreadable`, a file that can't be read goes to it, with the reason, and is no error.
         """
         calibration = calibration_on(self.formula, images, progress, unreadable)
-        generic = self.generic
-        if generic and not self.formula.others:  # so that it outlasts a change of taste
-            generic = replace(generic, calibration=calibration.moved(self.head.scores, generic.scores))
-        return replace(self, formula=self.formula.with_calibration(calibration), generic=generic)
+        return replace(self, formula=self.formula.with_calibration(calibration))
 
     def match(self, images: Images, prompt: Prompts, progress: Progress | None = None) -> Tensor:
         """How well each image follows the prompt, or its own of a list, in log-odds. Typical is about 0."""
-        formula = with_prompts(replace(self.formula, others=()), prompt, 1.0)
-        if not formula.others:
-            raise InputError("The prompt has no words to match. Give some.")
-        (term,) = formula.others
-        assert isinstance(term, Term)
-        return replace(self, formula=replace(formula, main=term, others=())).score(images, progress)
+        return replace(self, formula=match_alone(self.formula, prompt)).score(images, progress)
 
     def with_prompt(self, prompt: Prompts, weight: float = 1.0) -> "Scorer":
         """This scorer, plus `weight` times the match. A list has one prompt for each image, in order."""
@@ -173,13 +190,17 @@ class Scorer:
         if not callable(reward):
             raise InputError(f"A reward is a function of images and prompts, not a {type(reward).__name__}.")
         name = getattr(reward, "__name__", type(reward).__name__)
-        term = RewardTerm(name if name.isidentifier() else "reward", reward, check_weight(weight))
-        return replace(self, formula=self.formula.with_term(term))
+        return self.with_term(RewardTerm(name if name.isidentifier() else "reward", weight, reward))
+
+    def with_term(self, term: Term) -> "Scorer":
+        """This scorer, plus any term."""
+        return replace(self, formula=self.formula.with_term(replace(term, weight=check_weight(term.weight))))
 
     def with_framing(self, framing: str) -> "Scorer":
         """Scores the central square ("center"), or the whole image ("full")."""
         generic = self.generic and replace(self.generic, framing=framing)
-        return replace(self._with_head(replace(self.head, framing=check_framing(framing))), generic=generic)
+        head = replace(self.head, framing=check_framing(framing))
+        return replace(self, formula=self.formula.with_head(head, generic))
 
     def with_store(self, store: PathLike | bool = True) -> "Scorer":
         """Keeps embeddings on disk: in this file, in the command's own (True), or not (False)."""
@@ -218,20 +239,20 @@ class Scorer:
         taste = taste if isinstance(taste, Taste) else Taste.load(taste)
         generic = self.generic or self.head
         head = corrected(generic, taste, strength)
-        formula = self.formula.with_head(head)
+        formula = self.formula.with_head(head, generic)
         if self.formula.measured:  # percentiles that were measured with a prompt follow the taste too
             calibration, terms = self.formula.measured
             moved = calibration.moved(self.head.scores, head.scores)
             formula = replace(formula, measured=(moved, terms) if moved else None)
-        return replace(self, formula=formula, taste=taste, generic=generic, strength=strength)
+        return replace(self, formula=formula, taste=taste, strength=strength)
 
     def for_audience(self, traits: Mapping[str, Any] | None = None, /, **named: Any) -> "Scorer":
         """Scores for people with these traits: each a value, a list, or a dict of weights."""
         head = audience.for_audience(self.head, {**(traits or {}), **named})
-        return replace(self._with_head(head), taste=None, generic=None)
+        return replace(self, formula=self.formula.with_head(head, None), taste=None)
 
     def distribution(self, images: Images) -> Tensor:
-        """(images, bins): the share of the audience that would give each rating."""
+        """The share of the audience that would give each rating, as (images, bins)."""
         return audience.distribution(
             self.head, (each.embedding for each in embed(images, self.formula.readers[0]))
         )
@@ -239,9 +260,6 @@ class Scorer:
     def divisiveness(self, images: Images) -> Tensor:
         """The standard deviation of the audience's ratings of each image, on their own scale."""
         return audience.divisiveness(self.head, self.distribution(images))
-
-    def _with_head(self, head: Head) -> "Scorer":
-        return replace(self, formula=self.formula.with_head(head))
 
     def __repr__(self) -> str:
         name = f"{self.name} with a taste" if self.taste else self.name

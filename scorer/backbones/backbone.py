@@ -25,6 +25,7 @@ from .weights import fingerprint, read_state
 _NO_ROOM = "The device is out of memory, even for one image. Free some, or load the scorer on the cpu."
 T = TypeVar("T")
 R = TypeVar("R")
+N = TypeVar("N", bound="Network")
 # Puts a network's weights on its device for as long as the context lasts.
 Placement = Callable[["Network"], AbstractContextManager[object]]
 
@@ -37,7 +38,7 @@ def resident(network: "Network") -> AbstractContextManager[object]:
 
 @contextmanager
 def offloaded(network: "Network") -> Iterator[None]:
-    """The weights never change, so the host's copy is kept, and nothing is copied back."""
+    """Lends the device a copy of the weights. They never change, so nothing is copied back."""
     places = [
         (tensors, name, tensor)
         for module in network.encoder.modules()
@@ -72,6 +73,7 @@ class Network:
         self.runtime, self.device, self.precision = runtime, runtime.device, runtime.precision
         self._lock = threading.RLock()
         self._placed = SharedState()
+        self._kept: set[Network] = set()
 
     @property
     def encoder(self) -> nn.Module:
@@ -85,8 +87,14 @@ class Network:
     def _build(self) -> nn.Module:
         raise NotImplementedError
 
+    def keep(self, other: N) -> N:
+        """Holds another network in memory for as long as this one is, so that it loads only once."""
+        if other is not self:
+            self._kept.add(other)
+        return other
+
     def is_on_device(self) -> bool:
-        """Every tensor, since a move may have stopped half-way."""
+        """Whether every tensor is on the device, since a move may have stopped half-way."""
         tensors = (*self.encoder.parameters(), *self.encoder.buffers())
         return all(tensor.device.type == self.device.type for tensor in tensors)
 
@@ -114,16 +122,13 @@ class Backbone(Network):
             self.path, self._state = open_file(
                 spec.weights, runtime.folders, lambda path: (path, read_state(path, spec.reads))
             )
-        whole, tails = fingerprint(self._state), fingerprint(self._state, tail=1024)
+        whole = fingerprint(self._state)
         settings = f"{spec.layout.name} {self.precision} {dtype}"
         # Embeddings are interchangeable exactly when this is equal.
         self.identity = f"{spec.stored_name} {whole} {settings} failures {FAILURE_RULES}"
-        # What earlier releases stored them under, if their features can be trusted.
-        self.identity_0_2 = self.identity_0_1 = None
-        if self.device.type != spec.once_wrong_on:
-            self.identity_0_2 = f"{spec.stored_name} {whole} {settings}"
-        if spec.fingerprint in (None, whole):  # this one can't tell weights apart, so we must know them
-            self.identity_0_1 = f"{spec.stored_name} {tails} {settings}"
+        # What release 0.2 stored them under, if its features can be trusted.
+        trusted = self.device.type != spec.once_wrong_on
+        self.identity_0_2 = f"{spec.stored_name} {whole} {settings}" if trusted else None
         # Views for each forward pass. A CPU is fastest while a layer's output fits its cache,
         # and a GPU stays under 1 GB.
         self.chunk = {"cpu": 4, "cuda": 32 if dtype == torch.float32 else 64}.get(self.device.type, 16)
@@ -136,8 +141,8 @@ class Backbone(Network):
         self._state = {}
         return encoder
 
-    def encode(self, views: list[Tensor]) -> Tensor:
-        """Features, on the CPU, of each image's stack of views. Call it inside `placed`."""
+    def encode(self, views: list[Tensor], patches: bool = False) -> Tensor:
+        """A row of features for each view, on the CPU, then any `patches`. Call it inside `placed`."""
 
         def forward(part: list[Tensor]) -> Tensor:
             if all(view.is_cpu for view in part):
@@ -147,7 +152,7 @@ class Backbone(Network):
                 batch = torch.stack(part, out=batch).to(self.device, non_blocking=pinned)
             else:
                 batch = torch.stack([view.to(self.device) for view in part])
-            features: Tensor = self.encoder(batch)
+            features: Tensor = self.encoder(batch, patches)
             return features
 
         singles = [view for stack in views for view in stack]

@@ -95,7 +95,7 @@ class DinoEncoder(nn.Module):
         self.register_buffer("cos", cos)
         self.register_buffer("sin", sin)
 
-    def forward(self, crops: Tensor) -> Tensor:
+    def forward(self, crops: Tensor, patches: bool = False) -> Tensor:
         model = self.model
         x = embed_patches(model.patch_embed.proj, (crops - self.mean) / self.deviation)
         prefix = [t.expand(len(x), -1, -1) for t in (model.cls_token, model.reg_token) if t is not None]
@@ -114,6 +114,8 @@ class DinoEncoder(nn.Module):
                     tokens[:, 0].float().clone(),
                     *mean_and_deviation(tokens[:, model.num_prefix_tokens :]),
                 ]
+        if patches:
+            parts.append(tokens[:, model.num_prefix_tokens :].flatten(1).float())
         return torch.cat(parts, dim=1)
 
 
@@ -137,6 +139,5 @@ DINOV2_SMALL = Dino(
     "dinov2-small",
     _timm_weights(_V2, 88, "4610ca143709d58a633b6397a74412c2c3842454"),
     size=224,
-    fingerprint="e9e31254c54f456d",
     width=384,
 )

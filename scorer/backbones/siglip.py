@@ -106,14 +106,17 @@ class SiglipEncoder(nn.Module):
         # Before torch 2.12, the fused kernel for a single query mixed up a batch's keys on Apple GPUs.
         self.model.attn_pool.fused_attn = False
 
-    def forward(self, views: Tensor) -> Tensor:
+    def forward(self, views: Tensor, patches: bool = False) -> Tensor:
         model = self.model
         x = embed_patches(model.patch_embed.proj, views / 127.5 - 1).add_(model.pos_embed)
         parts: list[Tensor] = []
         for depth, tokens in enumerate(run_blocks(model, x, gelu="tanh"), start=1):
             if depth in _DEPTHS:
                 parts += mean_and_deviation(tokens)
-        return torch.cat([*parts, model.attn_pool(tokens).float()], dim=1)
+        parts.append(model.attn_pool(tokens).float())
+        if patches:
+            parts.append(tokens.flatten(1).float())
+        return torch.cat(parts, dim=1)
 
 
 _NAME, REVISION = "google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"

@@ -24,7 +24,6 @@ class BackboneSpec(ABC):
     model: str  # the named model that runs on it, for messages
     weights: HubFile
     size: int  # the side of the square that it sees
-    fingerprint: str | None = None  # of the hub's weights, where we have seen them
     # What a prompt counts for by default. Only a backbone that can read needs no other download for it.
     prompt_weight: float = 0.0
     once_wrong_on: str = ""  # the kind of device on which release 0.2 may have stored wrong features
@@ -43,7 +42,10 @@ class BackboneSpec(ABC):
 
     @abstractmethod
     def build(self, state: dict[str, Tensor], dtype: torch.dtype, path: Path) -> nn.Module:
-        """A module, on the CPU, from uint8 (B, 3, size, size) to float32 (B, layout.size)."""
+        """A module, on the CPU, from uint8 (B, 3, size, size) to float32 (B, layout.size).
+
+        If its second argument is true, each row goes on with the last block's patches, row by row.
+        """
 
     @property
     def stored_name(self) -> str:

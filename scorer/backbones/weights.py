@@ -15,7 +15,7 @@ _MAPPED = 16  # tensors at a time. What has been read through a map counts as me
 
 
 def read_state(path: Path, wanted: Callable[[str], bool]) -> dict[str, Tensor]:
-    """Copies, in float32: mapped weights would change, or crash, when the file is overwritten."""
+    """The tensors, copied in float32: mapped weights would change, or crash, when the file is overwritten."""
     state, before = {}, version_stamp(path)
     try:
         with safe_open(path, framework="pt") as file:
@@ -36,11 +36,10 @@ def read_state(path: Path, wanted: Callable[[str], bool]) -> dict[str, Tensor]:
     return state
 
 
-def fingerprint(state: dict[str, Tensor], tail: int = 0) -> str:
-    """Of every value or, as release 0.1 made it, of the last `tail` in each tensor."""
+def fingerprint(state: dict[str, Tensor]) -> str:
     digest = xxhash.xxh3_64()
     for name in sorted(state):
-        digest.update(state[name].flatten()[-tail:].numpy().data)
+        digest.update(state[name].flatten().numpy().data)
     return digest.hexdigest()
 
 

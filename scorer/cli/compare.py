@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..comparison.comparison import Comparer, Comparison
 from ..comparison.sheet import save_comparison_sheet
+from ..display.sheet import check_sheet
 from ..sorting.listing import counted
-from ..sorting.overviews import check_sheet
 from .folders import add_prompted, load_prompted
 from .terminal import Problems, print_table, printable, progress_bar, say
 

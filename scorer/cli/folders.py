@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..scorer import Scorer
-from ..scoring.terms import check_weight
+from ..scoring.term import check_weight
 from ..sorting.listing import Listing
 from ..sorting.survey import Shot, survey
 from .options import add_device, add_scorer, load_scorer
@@ -26,7 +26,7 @@ class Scan:
 
 
 def add_prompted(parser: ArgumentParser) -> None:
-    """The options of a scorer that may follow prompts."""
+    """Adds the options of a scorer that may follow prompts."""
     parser.add_argument(
         "--prompt", metavar="TEXT", help="also score how well each image follows this, in place of its own"
     )
@@ -47,6 +47,6 @@ def load_prompted(options: Namespace) -> tuple[Scorer, float | None]:
     if options.prompt is None:
         return scorer, weight
     scorer = scorer.with_prompt(options.prompt, 1.0 if weight is None else weight)
-    if "prompt" not in scorer.formula.names:
+    if not any(term.reads_prompts for term in scorer.formula.terms):
         say("warning: --prompt has no words or no weight, so it adds nothing.")
     return scorer, None

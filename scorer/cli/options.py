@@ -71,7 +71,7 @@ def add_reading(parser: ArgumentParser) -> None:
 
 
 def load_scorer(options: Namespace, adding_to: Path | None = None) -> Scorer:
-    """With no model named, it is that of --taste, or of any taste that is at `adding_to`."""
+    """The scorer that the options ask for. With no model named, that of --taste or `adding_to` is used."""
     given = vars(options)
     if given.get("strength") is not None and not options.taste:
         raise InputError("--strength is that of a taste. Give --taste too, or leave it out.")
@@ -196,7 +196,7 @@ def add_output(parser: ArgumentParser) -> None:
 
 
 def check_output(options: Namespace) -> None:
-    """Before the long work."""
+    """Refuses an output that can't be written, so that no long work is wasted."""
     check_head_target(options.output)
     if options.output.exists() and not options.overwrite:
         raise InputError(f"{options.output} exists. Choose another name, or pass --overwrite.")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ..display.gallery import check_gallery
 from ..display.report import shown_score
+from ..scoring.prompt import names_for_generations
 from ..sorting.choosing import Outcome, Reason, Rules
 from ..sorting.groups import GROUPINGS
-from ..sorting.overviews import save_picks_gallery
+from ..sorting.overviews import save_outcomes_gallery
 from ..sorting.picking import Picker
-from ..sorting.survey import term_names
 from .folders import add_prompted, load_prompted
 from .results import Line, print_ranking
 from .terminal import Problems, print_table, progress_bar, say
@@ -74,7 +74,7 @@ def run(options: Namespace) -> int:
     scorer, prompt_weight = load_prompted(options)
     outcomes = picker.run(scorer, prompt_weight, options.dry_run, progress_bar)
     if options.gallery:
-        save_picks_gallery(options.gallery, outcomes, options.per, copied=not options.dry_run)
+        save_outcomes_gallery(options.gallery, outcomes, options.per, copied=not options.dry_run)
     lines = [
         Line(each.rank, each.chance, each.shot, each.destination)
         for each in outcomes
@@ -83,7 +83,7 @@ def run(options: Namespace) -> int:
     if options.dry_run:
         _print_plan(outcomes)
     elif lines:
-        print_ranking(lines, term_names(scorer.formula, prompt_weight))
+        print_ranking(lines, names_for_generations(scorer.formula, prompt_weight))
     say(_summary(outcomes, options.dry_run))
     return problems.status()
 

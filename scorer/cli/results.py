@@ -24,7 +24,7 @@ class Line(NamedTuple):
 
 
 def print_ranking(lines: Sequence[Line], terms: Sequence[str]) -> None:
-    """Columns that no line has anything for are left out."""
+    """Prints a table, without the columns that no line has anything for."""
     columns = {
         "rank": [str(line.rank) for line in lines],
         "score": [shown_score(line.shot.verdict.score) for line in lines],
@@ -47,7 +47,7 @@ def print_ranking(lines: Sequence[Line], terms: Sequence[str]) -> None:
 
 
 def printed(shots: Iterable[Shot], kind: str, terms: Sequence[str], to_the_end: bool) -> Iterator[Shot]:
-    """Prints each as it passes. `to_the_end` goes on even if nobody reads any more."""
+    """Prints each file as it passes. `to_the_end` goes on even if nobody reads any more."""
     fields = [*_FIELDS, *(f"{name}_score" for name in terms)]
     for position, shot in enumerate(shots):
         record = dict(zip(fields, _values(shot, terms), strict=True))

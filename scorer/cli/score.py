@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..display.gallery import check_gallery
+from ..display.sheet import check_sheet, save_sheet
+from ..scoring.prompt import names_for_generations
 from ..sorting.groups import note_unknown_prompts
-from ..sorting.overviews import check_sheet, ranked, save_gallery, save_ranking_sheet
-from ..sorting.survey import term_names
+from ..sorting.overviews import file_tiles, save_gallery
 from .folders import Scan, add_prompted, load_prompted
 from .results import Line, print_ranking, printed
 from .terminal import say
@@ -37,21 +38,22 @@ def run(options: Namespace) -> int:
     outputs = [path for path in (options.sheet, options.gallery) if path]
     scan = Scan(options.paths, leave_out=outputs)
     scorer, prompt_weight = load_prompted(options)
-    terms = term_names(scorer.formula, prompt_weight)
+    terms = names_for_generations(scorer.formula, prompt_weight)
     stream = scan.shots(scorer, prompt_weight)
     if options.format != "table":
         stream = printed(stream, options.format, terms, to_the_end=bool(outputs))
     shots = [shot for shot in stream if outputs or options.format == "table"]
     if shots:
-        ranking = ranked(shots)
+        tiles = file_tiles(shots)
         if options.sheet:
-            save_ranking_sheet(options.sheet, ranking)
+            save_sheet(options.sheet, tiles)
         if options.gallery:
             note_unknown_prompts(shots, say)
             save_gallery(options.gallery, shots)
         if options.format == "table":
-            entries = enumerate(ranking.entries, start=1)
-            print_ranking(
-                [Line(rank, each.chance, each.image, each.image.path) for rank, each in entries], terms
-            )
+            lines = [
+                Line(each.rank, each.entry.chance, shots[each.entry.index], each.entry.image)
+                for each in tiles
+            ]
+            print_ranking(lines, terms)
     return scan.problems.status()

@@ -1,17 +1,19 @@
 """The contact sheet of a comparison."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ..display.sheet import SHEET_LIMIT, Tile, thumbnail
-from ..sorting.overviews import ranked, save_sheet
+from ..display.sheet import SHEET_LIMIT, save_sheet
+from ..display.tile import Tile
+from ..sorting.overviews import file_tiles
 from .comparison import Comparison, Pair
 
 _EXAMPLES = 6  # wins, and as many losses, for each comparison: about one screen
 
 
 def save_comparison_sheet(path: Path, comparisons: Sequence[Comparison]) -> None:
-    """The largest wins, then the largest losses, of each folder against the first."""
+    """Draws the largest wins, then the largest losses, of each folder against the first."""
     against_first = [each for each in comparisons if each.a == comparisons[0].a]
     names = [against_first[0].a, *(each.b for each in against_first)]
     examples = max(1, min(_EXAMPLES, SHEET_LIMIT // (4 * len(against_first))))
@@ -30,11 +32,8 @@ def save_comparison_sheet(path: Path, comparisons: Sequence[Comparison]) -> None
 
 
 def _tiles(pair: Pair, letter: str) -> list[Tile]:
-    entries = sorted(ranked([pair.a, pair.b]).entries, key=lambda entry: entry.index)
-    return [
-        Tile(thumbnail(entry.image.path), entry, heading, entry.image.path.name, kept=won)
-        for entry, heading, won in zip(entries, ("A", letter), (pair.lead < 0, pair.lead > 0), strict=True)
-    ]
+    a, b = sorted(file_tiles([pair.a, pair.b]), key=lambda tile: tile.entry.index)
+    return [replace(a, heading="A", kept=pair.lead < 0), replace(b, heading=letter, kept=pair.lead > 0)]
 
 
 def _letter(number: int) -> str:

@@ -15,11 +15,11 @@ from pathlib import Path
 from string import Template
 
 from ..errors import ImageError, InputError
-from ..selection.verdict import Verdict
 from ..storage.files import FileKind, check_target, replacing
 from .places import Places
 from .report import rounded_down
 from .sheet import thumbnail
+from .tile import Tile
 
 _MARK = b'<meta name="generator" content="dino-aesthetic gallery">'
 _BROWSERS_SHOW = ("PNG", "JPEG", "MPO", "WEBP", "AVIF", "GIF", "BMP")
@@ -27,21 +27,10 @@ _MOST_UNLINKED = 2000  # each is decoded again, and adds about 20 kB to the page
 _ABSOLUTE = re.compile(r"/|\\\\|[A-Za-z]:[/\\]")  # how a path begins, on any system
 
 
-@dataclass(frozen=True, slots=True)
-class Card:
-    path: Path
-    format: str  # Pillow's name for it
-    verdict: Verdict
-    prompt: str = ""
-    seed: int | None = None
-    outcome: str = ""  # what `pick` did with it
-    picked: bool = False
-
-
 @dataclass(frozen=True)
 class Shelf:
     title: str
-    cards: Sequence[Card]  # best first
+    tiles: Sequence[Tile]  # best first
 
 
 def check_gallery(path: Path) -> None:
@@ -54,22 +43,24 @@ def check_gallery(path: Path) -> None:
 def write_gallery(path: Path, shelves: Sequence[Shelf]) -> None:
     """Writes the page, with the shelf that has the best image first."""
     places = Places(path)
-    cards = [card for shelf in shelves for card in shelf.cards]
-    unlinked = [card for card in cards if places.of_file(card.path).url is None]
+    tiles = [tile for shelf in shelves for tile in shelf.tiles]
+    unlinked = [tile for tile in tiles if places.of_file(tile.entry.image).url is None]
     if unlinked:
         warnings.warn(
             f"{path} is outside your home folder, and a link to the images would name that folder, so it "
             f"holds small previews of up to {_MOST_UNLINKED:,}. Write it inside, for full images.",
             stacklevel=2,
         )
-    unlinked.sort(key=lambda card: (card.picked, _best([card])), reverse=True)
-    unseen = {card.path for card in unlinked[_MOST_UNLINKED:]}
+    unlinked.sort(key=lambda tile: (bool(tile.kept), _best([tile])), reverse=True)
+    unseen = {tile.entry.image for tile in unlinked[_MOST_UNLINKED:]}
     data = [
         {
             "title": _title(shelf, places),
-            "cards": [_described(card, shelf.title, places, card.path in unseen) for card in shelf.cards],
+            "cards": [
+                _described(tile, shelf.title, places, tile.entry.image in unseen) for tile in shelf.tiles
+            ],
         }
-        for shelf in sorted(shelves, key=lambda shelf: _best(shelf.cards), reverse=True)
+        for shelf in sorted(shelves, key=lambda shelf: _best(shelf.tiles), reverse=True)
     ]
     script = _part("gallery.js")
     page = Template(_part("gallery.html")).substitute(
@@ -86,7 +77,7 @@ def write_gallery(path: Path, shelves: Sequence[Shelf]) -> None:
 
 def _title(shelf: Shelf, places: Places) -> str:
     """A shelf without a prompt is named by its folder, or by its workflow's texts, which may be paths."""
-    if any(card.prompt == shelf.title for card in shelf.cards):
+    if any(tile.prompt == shelf.title for tile in shelf.tiles):
         return shelf.title
     if shelf.title.startswith("Folder "):
         name = places.of_folder(shelf.title.removeprefix("Folder ")).name
@@ -94,25 +85,27 @@ def _title(shelf: Shelf, places: Places) -> str:
     return " | ".join("(a path)" if _ABSOLUTE.match(text) else text for text in shelf.title.split(" | "))
 
 
-def _best(cards: Sequence[Card]) -> float:
-    return max((card.verdict.score for card in cards if not card.verdict.problem), default=-math.inf)
+def _best(tiles: Sequence[Tile]) -> float:
+    verdicts = (tile.entry.verdict for tile in tiles)
+    return max((verdict.score for verdict in verdicts if not verdict.problem), default=-math.inf)
 
 
-def _described(card: Card, title: str, places: Places, is_unseen: bool) -> dict[str, object]:
-    verdict, place = card.verdict, places.of_file(card.path)
-    is_linked = place.url and card.format in _BROWSERS_SHOW
+def _described(tile: Tile, title: str, places: Places, is_unseen: bool) -> dict[str, object]:
+    """The tile's facts in few bytes, since a page may have 100,000."""
+    facts, place = tile.facts(), places.of_file(tile.entry.image)
+    is_linked = place.url and tile.format in _BROWSERS_SHOW
     described = {
         "path": place.name,
         "url": place.url,
-        "preview": None if is_linked or is_unseen else _preview(card.path),
-        "score": None if verdict.problem else rounded_down(verdict.score, 3),
-        "percentile": None if verdict.percentile is None else math.floor(verdict.percentile),
-        "terms": None if verdict.problem else {name: round(part, 3) for name, part in verdict.terms.items()},
-        "problem": verdict.problem,
-        "prompt": "" if card.prompt == title else card.prompt,
-        "seed": None if card.seed is None else str(card.seed),  # JavaScript would round a long one
-        "outcome": card.outcome,
-        "picked": card.picked or None,
+        "preview": None if is_linked or is_unseen else _preview(tile.entry.image),
+        "score": facts["score"] and rounded_down(facts["score"], 3),
+        "percentile": facts["percentile"] and math.floor(facts["percentile"]),
+        "terms": {name: round(part, 3) for name, part in facts["terms"].items()},
+        "problem": facts["problem"],
+        "seed": facts["seed"],
+        "kept": facts["kept"] or None,
+        "prompt": "" if tile.prompt == title else tile.prompt,
+        "outcome": tile.label,
     }
     return {key: value for key, value in described.items() if value not in (None, "", {})}
 

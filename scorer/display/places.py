@@ -27,7 +27,7 @@ class Places:
         return Place(folder.name + name, None if folder.url is None else folder.url + _quoted(name))
 
     def _of_folder(self, folder: str) -> Place:
-        """Its name and URL end in a slash, unless they are empty."""
+        """A folder's place. Its name and URL end in a slash, unless they are empty."""
         path = Path(os.path.abspath(folder))
         for home in self._unnamed:
             if path.is_relative_to(home):

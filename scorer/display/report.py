@@ -29,7 +29,7 @@ def figures(entry: Entry) -> list[str]:
 
 
 def terms(entry: Entry) -> list[str]:
-    """What its score is the sum of, if that is more than one thing."""
+    """The parts of an image's score in words, if it has several."""
     return (
         []
         if entry.verdict.problem
@@ -46,7 +46,7 @@ def report(entries: Iterable[Entry]) -> str:
 
 
 def file_name(entry: Entry, seed: int | None = None) -> str:
-    """Made of fixed words and numbers, so it can't name another folder.
+    """A name of fixed words and numbers, so that it can't name another folder.
 
     `seed` is that of the batch, for an image that has none of its own.
     """

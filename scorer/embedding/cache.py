@@ -19,6 +19,11 @@ class Embedding:
     key: bytes  # of the image's content
     views: NDArray[np.float32]  # (crops or frames, features)
     state: State
+    patches: NDArray[np.float32] | None = None  # (crops, rows, columns, width), for a reader that asks
+
+    @property
+    def size(self) -> int:
+        return self.views.nbytes + (0 if self.patches is None else self.patches.nbytes)
 
 
 class FeatureCache:
@@ -39,11 +44,12 @@ class FeatureCache:
 
     def put(self, embedding: Embedding) -> None:
         with self._lock:
-            if embedding.key not in self._entries:
-                self._entries[embedding.key] = embedding
-                self.size += embedding.views.nbytes
+            if earlier := self._entries.pop(embedding.key, None):
+                self.size -= earlier.size
+            self._entries[embedding.key] = embedding
+            self.size += embedding.size
             while self.size > self.limit:
-                self.size -= self._entries.popitem(last=False)[1].views.nbytes
+                self.size -= self._entries.popitem(last=False)[1].size
 
     def clear(self) -> None:
         with self._lock:

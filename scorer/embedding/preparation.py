@@ -15,7 +15,6 @@ from torch import Tensor
 from ..backbones.backbone import halving
 from ..backbones.settings import plain_torch
 from ..errors import ImageError
-from ..images.colour import transform_of
 from ..images.decoder import opened
 from ..images.failures import State, inspected, state_of
 from ..images.inputs import Item, content_key, pixels_of
@@ -47,7 +46,7 @@ class Prepared:
 
 
 def prepare_on_host(item: Item, readers: Sequence[Reader]) -> Prepared:
-    """A file, or pixels on the CPU. Any thread may call it."""
+    """Prepares a file, or pixels on the CPU. Any thread may call it."""
     try:
         with plain_torch():
             if item.file is not None:
@@ -56,13 +55,13 @@ def prepare_on_host(item: Item, readers: Sequence[Reader]) -> Prepared:
             square = pixels.shape[1] == pixels.shape[2]  # then every framing sees the same
             salts = [f"{'center' if square else reader.framing} {item.value_range}" for reader in readers]
             keys, known = _look_up(pixels, salts, readers)
-            return Prepared(item, _completed(known, keys, pixels, item, readers, True))
+            return Prepared(item, _completed(known, keys, pixels, item, readers))
     except ImageError as error:
         return Prepared(item, error=str(error))
 
 
 def prepare_on_device(items: list[Item], readers: Sequence[Reader]) -> list[Prepared]:
-    """Tensors of one shape and kind on an accelerator, a few at a time if memory is short."""
+    """Prepares tensors of one shape and kind on an accelerator, a few at a time if memory is short."""
 
     def together(some: list[Item]) -> list[Prepared]:
         value_range = some[0].value_range
@@ -111,13 +110,12 @@ def _from_file(item: Item, readers: Sequence[Reader]) -> Sequence[Embedding | Un
     with ExitStack() as stack:
         with opened(file, at_least) as image:
             stack.enter_context(_gate.admit(image.width * image.height))
-            pixels, profiled = pixels_of(image), transform_of(image.info.get("icc_profile")) is not None
+            pixels = pixels_of(image)
             image.close()  # frees its own copy of the pixels
         # Or features would be stored under the key of what it held before.
         if isinstance(file, Path) and version_stamp(file) != before:
             raise ImageError("It changed while it was being read. Run this again.")
-        # Release 0.1 ignored colour profiles, so what it stored for such a file is wrong.
-        return _completed(known, keys, pixels, item, readers, not profiled)
+        return _completed(known, keys, pixels, item, readers)
 
 
 def _look_up(
@@ -129,12 +127,7 @@ def _look_up(
 
 
 def _completed(
-    known: list[Embedding | None],
-    keys: list[bytes],
-    pixels: Tensor,
-    item: Item,
-    readers: Sequence[Reader],
-    trust_0_1: bool,
+    known: list[Embedding | None], keys: list[bytes], pixels: Tensor, item: Item, readers: Sequence[Reader]
 ) -> list[Embedding | Unseen]:
     if all(known):
         return [each for each in known if each]
@@ -144,19 +137,17 @@ def _completed(
         item.on_decoded(levels)
     found: list[Embedding | Unseen] = []
     for reader, key, embedding in zip(readers, keys, known, strict=True):
-        embedding = embedding or _upgraded(reader, key, state, trust_0_1)
+        embedding = embedding or _upgraded(reader, key, state)
         found.append(embedding or Unseen(key, reader.backbone.spec.views(levels, reader.framing)[0], state))
     return found
 
 
-def _upgraded(
-    reader: Reader, key: bytes, state: State, trust_0_1: bool = False, earlier_key: bytes | None = None
-) -> Embedding | None:
-    """An earlier release's features with the state that the pixels have, which it also stores."""
-    views = reader.released_views(earlier_key or key, trust_0_1)
-    if views is None:
+def _upgraded(reader: Reader, key: bytes, state: State, earlier_key: bytes | None = None) -> Embedding | None:
+    """Release 0.2's features with the state that the pixels have, which it also stores."""
+    earlier = reader.recall_0_2(earlier_key or key)
+    if earlier is None:
         return None
-    embedding = Embedding(key, views, state)
+    embedding = Embedding(key, earlier.views, state)
     reader.remember([embedding])
     return embedding
 

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ..backbones.backbone import Backbone
 from .cache import Embedding, cache_of
 from .store import Store
@@ -16,9 +13,17 @@ class Reader:
     backbone: Backbone
     framing: str = "center"
     store: Store | None = None
+    patches: bool = False  # they are fifteen times the features, so only the cache keeps them
+
+    @property
+    def sight(self) -> tuple[Backbone, str]:
+        """What two readers have in common if one pass serves both."""
+        return self.backbone, self.framing
 
     def recall(self, key: bytes) -> Embedding | None:
         cached = cache_of(self.backbone).get(key)
+        if self.patches:
+            return cached if cached and cached.patches is not None else None
         if self.store is None:
             return cached
         stored = self.store.get(self.backbone.identity, key)
@@ -26,21 +31,14 @@ class Reader:
             self.remember([cached])
         return cached or stored
 
-    def released_views(self, key: bytes, trust_0_1: bool) -> NDArray[np.float32] | None:
-        """The features in an earlier release's row. It knew fewer failures, so its state is of no use."""
-        backbone = self.backbone
-        if self.store is None:
+    def recall_0_2(self, key: bytes) -> Embedding | None:
+        """The row that release 0.2 stored. It knew fewer failures, so its state is of no use."""
+        if self.store is None or self.patches or not self.backbone.identity_0_2:
             return None
-        if backbone.identity_0_2 and (row := self.store.get(backbone.identity_0_2, key)):
-            return row.views
-        if backbone.identity_0_1 and trust_0_1:
-            return self.store.released_views(backbone.identity_0_1, key, backbone.spec.layout.size)
-        return None
+        return self.store.get(self.backbone.identity_0_2, key)
 
     def remember(self, embeddings: Sequence[Embedding]) -> None:
-        backbone = self.backbone
         for embedding in embeddings:
-            cache_of(backbone).put(embedding)
+            cache_of(self.backbone).put(embedding)
         if self.store is not None:
-            released = [each for each in (backbone.identity_0_1, backbone.identity_0_2) if each]
-            self.store.put(backbone.identity, embeddings, released)
+            self.store.put(self.backbone.identity, embeddings, self.backbone.identity_0_2)

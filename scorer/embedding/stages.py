@@ -1,5 +1,6 @@
 """The flow from images to features: take, prepare, gather into windows, encode."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -45,12 +46,12 @@ class Embedded:
 
     @property
     def embedding(self) -> Embedding:
-        """The first reader's."""
+        """The first reader's embedding."""
         return self.checked()[0]
 
 
 def embed(images: Images, reader: Reader, progress: Progress | None = None) -> Iterator[Embedded]:
-    """Each image, in input order."""
+    """Each image with its embedding, in input order."""
     for window in embed_windows(images, [reader], progress):
         yield from window
 
@@ -152,7 +153,7 @@ def _held(item: Item) -> int:
 
 
 def _windows(prepared: Iterable[Prepared], chunk: int) -> Iterator[list[Prepared]]:
-    """Each has about a chunk of work for the backbone."""
+    """Runs of images that each give the backbone about a chunk of work."""
     window: list[Prepared] = []
     unseen = held = 0
     for each in prepared:
@@ -169,12 +170,14 @@ def _windows(prepared: Iterable[Prepared], chunk: int) -> Iterator[list[Prepared
 def _encoded(unseen: list[Unseen], reader: Reader) -> dict[bytes, Embedding]:
     if not unseen:
         return {}
-    features = reader.backbone.encode([each.views for each in unseen])
-    stacks = features.split([len(each.views) for each in unseen])
-    made = [
-        Embedding(each.key, views.numpy().copy(), each.state)
-        for each, views in zip(unseen, stacks, strict=True)
-    ]
+    layout = reader.backbone.spec.layout
+    rows = reader.backbone.encode([each.views for each in unseen], reader.patches)
+    made = []
+    for each, stack in zip(unseen, rows.split([len(each.views) for each in unseen]), strict=True):
+        views, rest = (part.numpy().copy() for part in stack.tensor_split([layout.size], dim=1))
+        side = math.isqrt(rest.shape[1] // layout.width)
+        patches = rest.reshape(len(rest), side, side, layout.width) if reader.patches else None
+        made.append(Embedding(each.key, views, each.state, patches))
     reader.remember(made)
     return {each.key: each for each in made}
 

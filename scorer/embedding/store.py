@@ -6,12 +6,11 @@ import sqlite3
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from ..errors import StorageError
@@ -29,11 +28,10 @@ _SCHEMA = (
 _SPARE_BYTES = 1 << 30  # a cache must not take the last of a disk
 _PATIENCE = 10  # seconds for another's lock: many times any write of ours, and paid only once
 _CHECKED = " checked"  # ends the backbone of a row whose features end in a checksum
-_ZEROS = bytes(64)  # no backbone gives sixteen in a row
 
 
 class Store:
-    """Safe for several threads and processes.
+    """A file of embeddings that several threads and processes can share.
 
     It only saves time, so when the disk fails or fills, it warns and scoring goes on.
     """
@@ -48,22 +46,15 @@ class Store:
         self._readable = self._writable = True
 
     def get(self, backbone: str, key: bytes) -> Embedding | None:
-        """None if the row is missing or damaged."""
+        """The stored embedding, or None if its row is missing or damaged."""
         row = self._row(backbone + _CHECKED, key)
         if row is None or row[2][-8:] != _checksum(key, row[0], row[1], row[2][:-8]):
             return None
-        return Embedding(key, _views(row[2][:-8], row[1]), State(row[0]))
+        views = np.frombuffer(row[2][:-8], "<f4").astype(np.float32).reshape(row[1], -1)
+        return Embedding(key, views, State(row[0]))
 
-    def released_views(self, backbone: str, key: bytes, size: int) -> NDArray[np.float32] | None:
-        """The features that release 0.1 stored, which have no checksum, if they look whole."""
-        row = self._row(backbone, key)
-        if row is None or len(row[2]) != 4 * size * row[1] or _ZEROS in row[2]:
-            return None
-        views = _views(row[2], row[1])
-        return views if np.isfinite(views).all() else None
-
-    def put(self, backbone: str, embeddings: Iterable[Embedding], instead_of: Sequence[str] = ()) -> None:
-        """`instead_of` are the backbones of any rows that these make needless."""
+    def put(self, backbone: str, embeddings: Iterable[Embedding], instead_of: str | None = None) -> None:
+        """Stores the embeddings, and drops the same images' rows under the backbone `instead_of`."""
         rows = []
         for each in embeddings:
             data, state, count = each.views.astype("<f4").tobytes(), int(each.state), len(each.views)
@@ -79,7 +70,7 @@ class Store:
                 with self._connection:
                     self._connection.executemany(
                         "DELETE FROM embeddings WHERE key = ? AND backbone = ?",
-                        [(row[1], old + end) for row in rows for old in instead_of for end in ("", _CHECKED)],
+                        [(row[1], instead_of + _CHECKED) for row in rows if instead_of],
                     )
                     self._connection.executemany(
                         "INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?, ?, ?)", rows
@@ -117,12 +108,8 @@ def _checksum(key: bytes, state: int, views: int, data: bytes) -> bytes:
     return xxhash.xxh3_64_digest(key + f" {state} {views} ".encode() + data)
 
 
-def _views(data: bytes, count: int) -> NDArray[np.float32]:
-    return np.frombuffer(data, "<f4").astype(np.float32).reshape(count, -1)
-
-
 def _default_store() -> Store | None:
-    """The one in the user's cache folder. Nobody asked for it, so its faults must not stop a run."""
+    """The store in the user's cache folder. Nobody asked for it, so its faults must not stop a run."""
     try:
         return Store(
             os.environ.get(STORE_VARIABLE) or user_cache_path("dino-aesthetic", False) / "embeddings.sqlite"
@@ -133,5 +120,5 @@ def _default_store() -> Store | None:
 
 
 def open_store(choice: PathLike | bool) -> Store | None:
-    """This file, the default one (True), or none (False)."""
+    """The store in this file, the default one (True), or none (False)."""
     return _default_store() if choice is True else Store(choice) if choice else None

@@ -1,9 +1,8 @@
 """A score is a weighted sum of terms."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,71 +12,82 @@ from ..embedding.store import Store
 from ..errors import InputError
 from ..heads.calibration import Calibration
 from ..heads.head import Head
-from .terms import ListedTerm, Numbers, RewardTerm, Term
-
-AnyTerm = Term | RewardTerm | ListedTerm
+from .quality import TASTE, HeadTerm
+from .term import Numbers, Term
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """`main` sets the scale. It is the term that tastes, audiences and diversity work on."""
+    """A sum of terms. `main` sets the scale, and is what tastes, audiences and diversity work on."""
 
-    main: Term
-    others: tuple[AnyTerm, ...] = ()
+    main: HeadTerm
+    others: tuple[Term, ...] = ()
     store: Store | None = None
     prompts: str | tuple[str, ...] | None = None  # one for all the images, or one for each
     # Percentiles that were measured on a sum, and the names and weights of the `others` in it.
     measured: tuple[Calibration, frozenset[tuple[str, float]]] | None = None
-    # What was loaded for it later. Formulas made from it share this, so that nothing loads twice.
-    loaded: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def terms(self) -> tuple[Term, ...]:
+        return (self.main, *self.others)
+
+    @cached_property
     def names(self) -> list[str]:
-        return [term.name for term in (self.main, *self.others)]
+        return [name for term in self.terms for name in term.names]
 
     @cached_property
     def readers(self) -> list[Reader]:
-        """One for all the terms that see an image in the same way; the first is the main term's."""
-        on_backbones = (term for term in (self.main, *self.others) if isinstance(term, Term))
-        return list(dict.fromkeys(map(self._reader_of, on_backbones)))
+        """One reader for all the terms that see an image in the same way. The first is the main term's."""
+        wanted = [term.reader for term in self.terms if term.reader]
+        with_patches = {reader.sight for reader in wanted if reader.patches}
+        sights = dict.fromkeys(reader.sight for reader in wanted)
+        return [Reader(*sight, self.store, sight in with_patches) for sight in sights]
 
-    @property
-    def needs_pixels(self) -> bool:
-        return any(isinstance(term, RewardTerm) for term in self.others)
+    def with_head(self, head: Head, generic: Head | None) -> "Formula":
+        return replace(self, main=replace(self.main, head=head, generic=generic), measured=None)
 
-    def with_head(self, head: Head) -> "Formula":
-        return replace(self, main=replace(self.main, head=head), measured=None)
-
-    def with_term(self, term: AnyTerm) -> "Formula":
-        """Under a name of its own."""
+    def with_term(self, term: Term) -> "Formula":
+        """This formula plus a term, which gets a number if its name is taken."""
         name, number = term.name, 1
-        while name in self.names:
+        while name in (*self.names, TASTE):
             number += 1
             name = f"{term.name} {number}"
-        return replace(self, others=(*self.others, replace(term, name=name)))
+        ready = replace(term, name=name).for_prompts(_listed(self.prompts))
+        return replace(self, others=(*self.others, ready))
+
+    def with_prompts(self, prompts: str | tuple[str, ...]) -> "Formula":
+        """This formula, with its terms given these prompts in place of any others."""
+        listed = _listed(prompts)
+        others = tuple(term.for_prompts(listed) for term in self.others)
+        return replace(self, main=self.main.for_prompts(listed), others=others, prompts=prompts)
 
     def with_calibration(self, calibration: Calibration) -> "Formula":
-        if not self.others:
-            return self.with_head(replace(self.main.head, calibration=calibration))
-        return replace(
-            self, measured=(calibration, frozenset((term.name, term.weight) for term in self.others))
-        )
+        if self.others:
+            covered = frozenset((term.name, term.weight) for term in self.others)
+            return replace(self, measured=(calibration, covered))
+        head, generic = self.main.head, self.main.generic
+        if generic:  # so that it outlasts a change of taste
+            generic = replace(generic, calibration=calibration.moved(head.scores, generic.scores))
+        return self.with_head(replace(head, calibration=calibration), generic)
 
     def parts(self, images: Sequence[Embedded]) -> Numbers:
-        """(images, terms): what each term adds to each score."""
-        prompts = self._prompts_of(images)
+        """What each of the `names` adds to each score, as (images, names)."""
+        prompts, sights = self._prompts_of(images), [reader.sight for reader in self.readers]
         columns = []
-        for term in (self.main, *self.others):
-            if isinstance(term, Term):
-                place = self.readers.index(self._reader_of(term))
-                scores = term.scores([each.embeddings[place] for each in images], prompts)
-            else:
-                scores = term.scores(images, prompts)
-            columns.append(self._factor(term) * scores)
+        for term in self.terms:
+            seen = images
+            if place := sights.index(term.reader.sight) if term.reader else 0:
+                seen = [replace(each, embeddings=(each.embeddings[place],)) for each in images]
+            columns += [self._factor(term) * part for part in term.parts(seen, prompts)]
         return np.stack(columns, axis=1)
 
     def check_count(self, images: int, at_least: bool = False) -> None:
-        """That there is a prompt for each image. With `at_least`, more images may come."""
+        """Refuses prompts that are too few or too many. With `at_least`, more images may come."""
+        if self.prompts is None and (term := next((term for term in self.terms if term.needs_prompts), None)):
+            raise InputError(
+                f"The score's {term.name} needs a prompt. Give one with the Follow Prompt node, "
+                "--prompt or scorer.with_prompt(text)."
+            )
         if isinstance(self.prompts, tuple) and (
             images > len(self.prompts) or (images < len(self.prompts) and not at_least)
         ):
@@ -88,38 +98,41 @@ class Formula:
 
     @cached_property
     def calibration(self) -> Calibration | None:
-        calibration, rest = self.main.head.calibration, list(self.others)
+        return self.calibration_of(self.names)
+
+    def calibration_of(self, names: Container[str]) -> Calibration | None:
+        """The percentiles for a sum of the main term and those others that are named."""
+        calibration, rest = self.main.calibration, [term for term in self.others if term.name in names]
         if self.measured and self.measured[1] <= {(term.name, term.weight) for term in rest}:
             calibration, covered = self.measured
             rest = [term for term in rest if (term.name, term.weight) not in covered]
         for term in rest:
-            if calibration is None or not isinstance(term, Term) or term.head.calibration is None:
+            if calibration is None or term.calibration is None:
                 return None
-            calibration = calibration.plus(term.head.calibration, self._factor(term))
+            calibration = calibration.plus(term.calibration, self._factor(term))
         return calibration
 
     def calibrated(self) -> Calibration:
         if self.calibration is None:
-            if self.main.head.calibration and any(isinstance(term, ListedTerm) for term in self.others):
-                raise InputError("With extra scores there are no percentiles. Use min_score in their place.")
+            reasons = [term.no_percentiles for term in self.others if term.no_percentiles]
+            if self.main.calibration and reasons:
+                raise InputError(reasons[0])
             raise InputError(
                 "This scorer has no percentiles yet. Calibrate it on your own images, with the "
                 "Calibrate Scorer node, `dino-aesthetic calibrate` or scorer.calibrate(images)."
             )
         return self.calibration
 
-    def _factor(self, term: AnyTerm) -> float:
-        """Terms add in Bradley-Terry log-odds, and the sum is on the main head's scale."""
-        sharpness = term.head.module.sharpness if isinstance(term, Term) else 1.0
-        return term.weight * sharpness / self.main.head.module.sharpness
-
-    def _reader_of(self, term: Term) -> Reader:
-        return Reader(term.backbone, term.head.framing, self.store)
+    def _factor(self, term: Term) -> float:
+        """Terms add in Bradley-Terry log-odds, and the sum is on the main term's scale."""
+        return term.weight * term.sharpness / self.main.sharpness
 
     def _prompts_of(self, images: Sequence[Embedded]) -> list[str] | None:
-        if self.prompts is None:
-            return None
-        if isinstance(self.prompts, str):
-            return [self.prompts] * len(images)
         self.check_count(images[-1].position + 1, at_least=True)
-        return [self.prompts[each.position] for each in images]
+        if isinstance(self.prompts, tuple):
+            return [self.prompts[each.position] for each in images]
+        return None if self.prompts is None else [self.prompts] * len(images)
+
+
+def _listed(prompts: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (prompts,) if isinstance(prompts, str) else prompts or ()

@@ -1,5 +1,7 @@
 """From a model's name, or a head file, to a formula."""
 
+import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +20,7 @@ from ..heads.modules import ExpertsHead, GuardedHead, LinearHead, PublishedHead
 from ..storage.files import PathLike
 from ..taste.head import TasteHead
 from .formula import Formula
-from .terms import Term
+from .quality import HeadTerm
 
 _KINDS = (PublishedHead, LinearHead, GuardedHead, ExpertsHead, TasteHead, AudienceHead)
 _INSTEAD = (
@@ -28,10 +30,14 @@ _INSTEAD = (
 
 
 def runtime_of(
-    device: str | torch.device | None, precision: str, weights: PathLike | None = None, offload: bool = False
+    device: str | torch.device | None,
+    precision: str,
+    weights: PathLike | Sequence[PathLike] | None = None,
+    offload: bool = False,
 ) -> Runtime:
     chosen = choose_device(device)
-    folders = weight_folders((Path(weights).resolve(),) if weights else ())
+    given = [weights] if isinstance(weights, (str, os.PathLike)) else weights or ()
+    folders = weight_folders(tuple(Path(folder).resolve() for folder in given if folder))
     return Runtime(chosen, precision, offloaded if offload and chosen.type != "cpu" else resident, folders)
 
 
@@ -65,5 +71,4 @@ def model_on(backbone: BackboneSpec) -> str:
 
 
 def formula_of(head: Head, runtime: Runtime) -> Formula:
-    """Nothing else holds on to it, so a host can manage its memory."""
-    return Formula(Term("quality", shared_backbone(head.backbone, runtime), head))
+    return Formula(HeadTerm("quality", 1.0, shared_backbone(head.backbone, runtime), head))

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ..embedding.cache import Embedding
 from ..embedding.stages import Embedded, Progress, embed_windows
@@ -20,7 +22,7 @@ from ..selection.policy import Selection, check_count
 from ..selection.ranking import Ranking
 from ..selection.verdict import Verdict, warn_if_failed
 from .formula import Formula
-from .terms import Numbers
+from .term import Numbers
 
 FRAMES = 8  # of a clip: enough to see a scene change, at the cost of two chunks on a CPU
 
@@ -39,9 +41,9 @@ def judged(
     subjects: bool = False,
     unreadable: Unreadable | None = None,
 ) -> Iterator[tuple[Embedded, Verdict]]:
-    """Each image as soon as it is known, in constant memory, with a warning if it is a failed one.
+    """Each image with its verdict as soon as that is known, in constant memory.
 
-    An image that can't be read goes to `unreadable` or, without that, is an error.
+    A failed image gives a warning. One that can't be read is an error, unless `unreadable` takes it.
     """
     formula.check_count(known_count(images) if isinstance(formula.prompts, tuple) else 0, at_least=True)
     count = 0
@@ -76,7 +78,7 @@ def ordered(
 
 
 def judge_batch(formula: Formula, images: Images, subjects: bool) -> list[Verdict]:
-    """Without warnings, for a caller that has better names for the images."""
+    """Judges images without warning of failed ones, for a caller that has better names for them."""
     verdicts = []
     for window in _windows(formula, images):
         verdicts += _verdicts(formula, [each for each in window if each.checked()], subjects)
@@ -84,7 +86,7 @@ def judge_batch(formula: Formula, images: Images, subjects: bool) -> list[Verdic
 
 
 def judge_clip(formula: Formula, clip: Any, frames: int, subjects: bool, position: int = 0) -> Verdict:
-    """The mean over evenly spaced frames. `position` is the clip's, among those with their own prompts."""
+    """The verdict on the mean of evenly spaced frames. The clip's `position` chooses its prompt."""
     check_count("frames", frames)
     if not len(clip):
         raise InputError("A clip has no frames. Check the step that made it.")
@@ -99,7 +101,7 @@ def judge_clip(formula: Formula, clip: Any, frames: int, subjects: bool, positio
     elif 2 * len(failures) > len(found):  # fewer are only a fade
         state = max(failures, key=failures.count)
     joined = Embedding(b"", np.concatenate([each.embedding.views for each in found]), state)
-    return _verdict(formula, joined, formula.parts(found).mean(axis=0), subjects)
+    return _concluded(formula, [joined], formula.parts(found).mean(axis=0)[None], subjects)[0]
 
 
 def calibration_on(
@@ -119,28 +121,43 @@ def calibration_on(
 
 def _windows(formula: Formula, images: Images, progress: Progress | None = None) -> Iterator[list[Embedded]]:
     # A reward needs the pixels even of an image that is in the cache, and after its iterator has moved on.
-    items = map(decoded, items_of(images)) if formula.needs_pixels else items_of(images)
+    needs_pixels = any(term.reads_pixels for term in formula.terms)
+    items = map(decoded, items_of(images)) if needs_pixels else items_of(images)
     return embed_windows(items, formula.readers, progress)
 
 
 def _verdicts(formula: Formula, images: Sequence[Embedded], subjects: bool) -> list[Verdict]:
     if not images:
         return []
-    parts = formula.parts(images)
-    return [_verdict(formula, each.embedding, row, subjects) for each, row in zip(images, parts, strict=True)]
+    return _concluded(formula, [each.embedding for each in images], formula.parts(images), subjects)
 
 
-def _verdict(formula: Formula, embedding: Embedding, parts: Numbers, subjects: bool) -> Verdict:
-    """`subjects` adds what diversity needs."""
-    score = math.nan if embedding.state == State.NOT_FINITE else float(np.float32(parts.sum()))
-    percentile = subject = None
-    if formula.calibration is not None:
-        percentile = 0.0 if embedding.state else float(formula.calibration.percentiles(score))
-    if subjects:
-        vector = (
-            formula.main.backbone.spec.layout.subjects(torch.from_numpy(embedding.views)).numpy().sum(axis=0)
+def _concluded(
+    formula: Formula, embeddings: Sequence[Embedding], parts: Numbers, subjects: bool
+) -> list[Verdict]:
+    """The verdict for each row of parts. With `subjects`, it has what diversity needs."""
+    verdicts, calibration_of = [], cache(formula.calibration_of)
+    for embedding, row in zip(embeddings, parts.tolist(), strict=True):
+        said = {name: part for name, part in zip(formula.names, row, strict=True) if not math.isnan(part)}
+        silent = [term for term in formula.terms if term.name not in said]
+        problem, score = embedding.state.problem, float(np.float32(np.nansum(row)))
+        if any(term.needs_prompts for term in silent):
+            problem, score = problem or "no prompt to judge it by", math.nan
+        elif embedding.state == State.NOT_FINITE or any(not term.reads_prompts for term in silent):
+            score = math.nan
+        problem = problem or ("" if math.isfinite(score) else "a non-finite score")
+        percentile, calibration = None, formula.calibration
+        if calibration and silent:  # its percentile must not depend on whether those beside it have prompts
+            calibration = calibration_of(frozenset(said)) or calibration
+        if calibration:
+            percentile = 0.0 if problem else float(calibration.percentiles(score))
+        subject = _subject(formula, embedding) if subjects else None
+        verdicts.append(
+            Verdict(score, percentile, problem, subject, formula.main.sharpness, said if len(row) > 1 else {})
         )
-        subject = vector / max(np.linalg.norm(vector), np.float32(1e-12))
-    problem = embedding.state.problem or ("" if math.isfinite(score) else "a non-finite score")
-    terms = dict(zip(formula.names, parts.tolist(), strict=True)) if formula.others else {}
-    return Verdict(score, percentile, problem, subject, formula.main.head.module.sharpness, terms)
+    return verdicts
+
+
+def _subject(formula: Formula, embedding: Embedding) -> NDArray[np.float32]:
+    vector = formula.main.backbone.spec.layout.subjects(torch.from_numpy(embedding.views)).numpy().sum(axis=0)
+    return vector / max(np.linalg.norm(vector), np.float32(1e-12))

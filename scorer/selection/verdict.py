@@ -20,9 +20,7 @@ class Verdict:
     problem: str = ""  # why it is a failed generation, if it is
     subject: NDArray[np.float32] | None = None  # a unit vector; near-copies lie close
     sharpness: float = 1.0  # turns the score into a Bradley-Terry one
-    terms: dict[str, float] = field(
-        default_factory=dict
-    )  # each one's part of the score, if there are several
+    terms: dict[str, float] = field(default_factory=dict)  # the parts of the score, if it has several
 
 
 def warn_if_failed(name: str, problem: str, outcome: str = "ranks last") -> None:

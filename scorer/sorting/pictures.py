@@ -42,8 +42,8 @@ def pictures_of(
 
 def _unprompted(files: list[Shot]) -> list[tuple[Shot, str]]:
     """The files that were not scored against the prompt that another was, each with that prompt."""
-    prompt = next((shot.header.origin.prompt for shot in files if "prompt" in shot.verdict.terms), None)
-    return [(shot, prompt) for shot in files if "prompt" not in shot.verdict.terms] if prompt else []
+    prompt = next((shot.followed for shot in files if shot.followed), None)
+    return [(shot, prompt) for shot in files if not shot.followed] if prompt else []
 
 
 def _picture(files: list[Shot]) -> Picture:

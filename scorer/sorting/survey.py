@@ -14,7 +14,7 @@ from ..images.inputs import Item
 from ..metadata.headers import Header
 from ..metadata.origin import Origin
 from ..scoring.formula import Formula
-from ..scoring.prompt import for_generations
+from ..scoring.prompt import for_generations, own_weight
 from ..scoring.syntax import MAX_CHARACTERS
 from ..scoring.verdicts import judged
 from ..selection.verdict import Verdict
@@ -35,20 +35,7 @@ class Shot:
     verdict: Verdict
     key: bytes = b""  # of its content
     miniature: bytes | None = None  # if it had to be decoded
-
-
-def follows_own_prompts(formula: Formula, weight: float | None) -> bool:
-    if weight is None:
-        return formula.prompts is None and bool(formula.main.backbone.spec.prompt_weight)
-    return bool(weight)
-
-
-def term_names(formula: Formula, prompt_weight: float | None) -> list[str]:
-    """Empty if the score is all of one piece."""
-    names = formula.names
-    if follows_own_prompts(formula, prompt_weight) and "prompt" not in names:
-        names = [*names, "prompt"]
-    return names if len(names) > 1 else []
+    followed: str = ""  # its own prompt, or one lent to it, if it was scored against that
 
 
 def survey(
@@ -59,20 +46,24 @@ def survey(
     subjects: bool = False,
     lent_prompts: Mapping[Path, str] | None = None,
 ) -> Iterator[Shot]:
-    """In the listing's order and in constant memory. `lent_prompts` stand in for the files' own."""
-    follows = follows_own_prompts(formula, prompt_weight)
+    """Scores a listing in its order and in constant memory. `lent_prompts` stand in for the files' own."""
+    follows = bool(own_weight(formula, prompt_weight))
+    is_read = follows or any(term.reads_prompts for term in formula.terms)  # as by a reward, at any weight
     images, unprompted = listing.images(), Counter[str]()
     while block := list(islice(images, _BLOCK)):
         prompts = [(lent_prompts or {}).get(path, header.origin.description) for path, header in block]
-        # A reward gets the prompts even if they count for nothing themselves.
-        own = for_generations(formula, prompts, prompt_weight) if follows or formula.needs_pixels else formula
+        own = for_generations(formula, prompts, prompt_weight) if is_read else formula
         for shot, position in _judged(listing, block, own, progress, subjects):
-            if follows and not prompts[position]:
+            if follows:
+                # A block with no prompt at all has a score of one piece.
+                terms = shot.verdict.terms or {formula.main.name: shot.verdict.score}
+                shot = replace(shot, verdict=replace(shot.verdict, terms=terms), followed=prompts[position])
+            if follows and not shot.followed:
                 unprompted[_why_unprompted(shot.header.origin)] += 1
-                shot = replace(shot, verdict=_unprompted(shot.verdict, formula))
             yield shot
+    outcome = "no score was given" if formula.main.needs_prompts else f"{formula.main.name} alone counted"
     for why, count in unprompted.items():
-        listing.note(f"{counted(count, 'image')} had {why}, so quality alone counted.")
+        listing.note(f"{counted(count, 'image')} had {why}, so {outcome}.")
 
 
 def _why_unprompted(origin: Origin) -> str:
@@ -105,12 +96,3 @@ def _judged(
             fresh[each.embedding.key] = taken[path]
         yield Shot(path, header, verdict, each.embedding.key, taken.get(path)), each.position
     save_miniatures(formula.store, fresh)
-
-
-def _unprompted(verdict: Verdict, formula: Formula) -> Verdict:
-    """The same whether or not the files beside it have prompts."""
-    terms = {name: value for name, value in verdict.terms.items() if name != "prompt"}
-    percentile = verdict.percentile
-    if formula.calibration is not None and not verdict.problem:
-        percentile = float(formula.calibration.percentiles(verdict.score))
-    return replace(verdict, percentile=percentile, terms=terms or {formula.main.name: verdict.score})

@@ -7,7 +7,9 @@ from material import drawing
 from outputs import comfy_graph, generation, node, save
 from PIL import Image
 
-from dino_aesthetic.display.gallery import Card, Shelf, write_gallery
+from dino_aesthetic.display.gallery import Shelf, write_gallery
+from dino_aesthetic.display.tile import Tile
+from dino_aesthetic.selection.ranking import Entry
 from dino_aesthetic.selection.verdict import Verdict
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"> $data <!--"
@@ -27,6 +29,10 @@ LEGIBLE = """(element) => {
   }
   return legible;
 }"""
+
+
+def tile(path, verdict, prompt=""):
+    return Tile(Entry(path, 0, verdict, 1.0, True), 1, prompt=prompt, format="PNG")
 
 
 @pytest.fixture
@@ -85,7 +91,7 @@ def test_the_gallery_of_a_pick_marks_the_picks_and_shows_their_copies(command, p
 @pytest.mark.parametrize("rows", [1, 2, 2000])
 def test_ten_thousand_images_are_all_in_reach_and_few_in_the_page(page, rows):
     path, length = save(Path("a.png")), 10_000 // rows
-    cards = [Card(path, "PNG", Verdict(-number / 1000)) for number in range(10_000)]
+    cards = [tile(path, Verdict(-number / 1000)) for number in range(10_000)]
     write_gallery(Path("many.html"), [Shelf(str(at), cards[at * length :][:length]) for at in range(rows)])
     page.goto(Path("many.html").absolute().as_uri())
     if rows == 2:
@@ -100,7 +106,7 @@ def test_ten_thousand_images_are_all_in_reach_and_few_in_the_page(page, rows):
 def show(page, names, size=LAPTOP):
     """Opens a gallery with these file names under each title. Scores fall by 0.01 along a row."""
     shelves = [
-        Shelf(title, [Card(Path(name), "PNG", Verdict(-at / 100), title) for at, name in enumerate(row)])
+        Shelf(title, [tile(Path(name), Verdict(-at / 100), title) for at, name in enumerate(row)])
         for title, row in names.items()
     ]
     write_gallery(Path("shown.html"), shelves)
@@ -136,7 +142,7 @@ def test_search_finds_names_however_they_are_composed_and_says_when_it_finds_non
 
 
 def test_an_image_meets_a_minimum_of_the_figures_that_it_shows(page):
-    cards = [Card(Path("a.png"), "PNG", Verdict(score, 80.6)) for score in (0.2906, 0.0004, -0.57)]
+    cards = [tile(Path("a.png"), Verdict(score, 80.6)) for score in (0.2906, 0.0004, -0.57)]
     write_gallery(Path("a.html"), [Shelf("", cards)])
     page.goto(Path("a.html").absolute().as_uri())
     assert "percentile 80" in page.locator(".card").first.inner_text()
@@ -243,7 +249,7 @@ def test_a_gallery_names_no_folder_that_it_need_not(scorer, command, page, home,
 
 def test_past_the_limit_only_the_best_have_previews(home, monkeypatch):
     monkeypatch.setattr("dino_aesthetic.display.gallery._MOST_UNLINKED", 2)
-    cards = [Card(save(home / f"{score}.png"), "PNG", Verdict(score)) for score in (1, 3, 2)]
+    cards = [tile(save(home / f"{score}.png"), Verdict(score)) for score in (1, 3, 2)]
     with pytest.warns(UserWarning, match="previews of up to 2"):
         write_gallery(home.parent / "all.html", [Shelf("", cards)])
     assert re.findall(r'(\d)\.png","preview', (home.parent / "all.html").read_text()) == ["3", "2"]

@@ -35,35 +35,33 @@ def zero_a_page(path):
     change(path, "UPDATE embeddings SET features = ?", data[:-4096] + bytes(4096))
 
 
-@pytest.fixture
-def released(tmp_path):
-    """A store of release 0.1, with one row: the cat's."""
-    path = shutil.copy(ROOT / "tests" / "formats" / "1" / "store.sqlite", tmp_path)
-    change(path, "DELETE FROM embeddings WHERE key != ?", content_key(CAT, "center"))
-    return path
-
-
-@pytest.mark.parametrize("age", ["new", "released"])
-def test_a_zeroed_page_is_made_again(scorer, encoded, released, age):
+def test_a_zeroed_page_is_made_again(scorer, encoded, tmp_path):
     scorer = scorer.with_framing("center")
-    expected, stored = scorer.score(CAT), scorer.with_store(released)
-    if age == "new":
-        stored.score(CAT)
-        change(released, "DELETE FROM embeddings WHERE backbone NOT LIKE '% checked'")
-    zero_a_page(released)
+    expected, stored = scorer.score(CAT), scorer.with_store(tmp_path / "store")
+    stored.score(CAT)
+    zero_a_page(tmp_path / "store")
     for passes in ([1], []):
         with encoded(scorer) as sizes:
             assert torch.allclose(stored.score(CAT), expected, atol=1e-3) and sizes == passes
 
 
-def test_a_blank_frame_that_was_stored_as_sound_is_failed(scorer, encoded, released, tmp_path):
-    Image.new("RGB", (96, 96), "grey").save(tmp_path / "grey.png")
-    change(released, "UPDATE embeddings SET key = ?", content_key(tmp_path / "grey.png", "center"))
-    for _ in range(2):
-        with encoded(scorer) as sizes, pytest.warns(FailedImageWarning):
-            ranking = scorer.with_framing("center").with_store(released).rank(tmp_path / "grey.png")
-        assert ranking.problems == ["one colour"] and not sizes
-    assert len(change(released, "SELECT 1 FROM embeddings")) == 1
+def test_a_store_of_release_0_1_opens_and_its_rows_are_made_again(scorer, encoded, tmp_path):
+    """They have no checksum, and were made without colour profiles or the check for blank frames."""
+    released = shutil.copy(ROOT / "tests" / "formats" / "1" / "store.sqlite", tmp_path)
+    grey, wide = tmp_path / "grey.png", tmp_path / "wide.png"
+    Image.new("RGB", (96, 96), "grey").save(grey)
+    Image.open(CAT).save(wide, icc_profile=wide_profile())
+    for path in (grey, wide):
+        statement = (
+            "INSERT INTO embeddings SELECT backbone, ?, state, views, features FROM embeddings LIMIT 1"
+        )
+        change(released, statement, content_key(path, "center"))
+    scorer = scorer.with_framing("center")
+    expected = scorer.score([CAT, wide])
+    for passes in (3, 0):
+        with encoded(scorer) as sizes, pytest.warns(FailedImageWarning, match="one colour"):
+            found = scorer.with_store(released).score([CAT, wide, grey])
+        assert torch.allclose(found[:2], expected, atol=1e-3) and sum(sizes) == passes
 
 
 @pytest.mark.parametrize("route", ["file", "host", "device"])
@@ -102,20 +100,12 @@ def test_what_release_0_2_may_have_got_wrong_on_this_device_is_made_again(scorer
     assert sizes == [1]
 
 
-def test_two_input_sizes_share_no_rows(scorer, encoded, released):
+def test_two_input_sizes_share_no_rows(scorer, encoded, tmp_path):
     smaller = Scorer.of(replace(scorer.head, backbone=replace(scorer.head.backbone, size=112)), "cpu")
-    for each, passes in ((smaller, [1]), (scorer, []), (smaller, [])):  # the row is at the usual size
+    for each, passes in ((scorer, [1]), (smaller, [1]), (scorer, []), (smaller, [])):
         with encoded(each) as sizes:
-            each.with_framing("center").with_store(released).score(CAT)
+            each.with_framing("center").with_store(tmp_path / "store").score(CAT)
         assert sizes == passes
-
-
-def test_what_was_stored_without_its_colour_profile_is_made_again(scorer, encoded, released, tmp_path):
-    Image.open(CAT).save(tmp_path / "wide.png", icc_profile=wide_profile())
-    change(released, "UPDATE embeddings SET key = ?", content_key(tmp_path / "wide.png", "center"))
-    with encoded(scorer) as sizes:
-        scorer.with_framing("center").with_store(released).score(tmp_path / "wide.png")
-    assert sizes == [1]
 
 
 def test_a_locked_store_is_waited_for_once(scorer, tmp_path, monkeypatch):

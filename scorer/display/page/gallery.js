@@ -80,7 +80,7 @@ function makeCard(shelf, start, column) {
     parted("small", name, numbers),
     element("small", {}, card.outcome ?? ""),
   );
-  button.classList.toggle("picked", Boolean(card.picked));
+  button.classList.toggle("picked", Boolean(card.kept));
   button.classList.toggle("failed", Boolean(card.problem));
   Object.assign(button.style, { left: `${column * CARD_PITCH}px`, width: `${CARD_WIDTH}px` });
   return button;
@@ -156,7 +156,7 @@ function filter() {
     shelf.shown = shelf.cards.filter(
       (card) =>
         (least === null || card.score >= least) &&
-        (!picksOnly || card.picked) &&
+        (!picksOnly || card.kept) &&
         missing.every((word) => card.words.includes(word)),
     );
   }
