@@ -44,7 +44,9 @@ def test_a_head_learns_a_planted_preference(tables, recipe, sources, tmp_path):
     training.save(tmp_path / "head.safetensors")
     loaded = Scorer.load(tmp_path / "head.safetensors")
     assert torch.equal(loaded.score(UNSEEN), training.scorer.score(UNSEEN))
-    assert srocc(loaded.score(UNSEEN), range(10)) > 0.8
+    # Among ten, one drawing's shapes can move the correlation by a tenth.
+    many = [drawing(500 + number, number / 39) for number in range(40)]
+    assert srocc(loaded.score(many), range(40)) > 0.8
     assert training.metrics["test"]["accuracy"] > 0.75
     assert loaded.rank(UNSEEN).percentiles[0] > 75
 
