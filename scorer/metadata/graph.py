@@ -1,10 +1,11 @@
-"""Follows a ComfyUI graph back from the node that saved an image, to its prompt and seed.
+"""Follows a ComfyUI graph back from the node that saves or shows an image, to its prompt and seed.
 
 A saved file holds the graph as it ran: subgraphs are unpacked, and bypassed nodes are gone.
 """
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,11 @@ _SEARCHES = re.compile(r"DinoAestheticBestOfN.*Sampler")
 _DETECTOR = re.compile(r"Detect|Segment|SAM\d?(?![A-Z])|Grounding|Florence|CLIPSeg|YOLO|Yolo|Caption|Tagger")
 # Nodes that hand a picture to the model beside the prompt, for it to edit.
 _REFERENCE = re.compile(r"Reference|PixToPix|Edit|Kontext")
+# Nodes that are known to leave each image at its place in the batch.
+_IN_PLACE = re.compile(
+    r"VAE(De|En)code(Tiled)?|LatentUpscale(By)?|ImageScale(By|ToTotalPixels)?|ImageUpscaleWithModel"
+    r"|KSampler(Advanced)?|DinoAestheticScore"
+)
 _MODEL_KEYS = ("unet_name", "ckpt_name")
 _REDRAWN = 0.7  # the denoise above which a later pass can change what a picture shows
 _LONGEST_NAME = 100  # of a node's kind or an input
@@ -60,6 +66,7 @@ class Trace:
     seeds: set[int | None] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)  # beside a certain prompt, or in place of one
     searched: bool = False  # the seed is only where a search began
+    moved: bool = False  # an image may have left its place in the batch that the seed made
     edits: bool = False  # the prompt is an instruction
     inputs: set[str] = field(default_factory=set)  # the files of the pictures that went in
     batch: int = 1
@@ -76,8 +83,23 @@ class _Pass(Trace):
 
 
 def trace(graph: Graph, file_name: str) -> Trace:
-    """The making of the file of this name. Raises ValueError if the graph is too large to follow."""
+    """Traces how the file of this name was made. Raises ValueError if the graph is too large to follow."""
     return _Walk(graph).trace(file_name)
+
+
+def batch_seed(graph: Graph, link: Any) -> int | None:
+    """The seed that began the images on this link, if it and their places in its batch are certain."""
+    found = Trace()
+    if Values(graph).is_link(link):
+        with suppress(ValueError):
+            _Walk(graph).passes([str(link[0])], found)
+    return found.seeds.pop() if len(found.seeds) == 1 and not found.moved else None
+
+
+def used_outputs(graph: Graph, name: str | None) -> set[int]:
+    """The numbers of a node's outputs that lead somewhere."""
+    values = (value for node in graph.values() for value in node["inputs"].values())
+    return {value[1] for value in values if isinstance(value, list) and len(value) == 2 and value[0] == name}
 
 
 def widget_texts(workflow: dict[str, Any]) -> set[str]:
@@ -105,11 +127,8 @@ class _Walk:
             inputs = self._inputs(saver)
             starts += self._pictures(inputs) or [saver]
             found.captions |= {value.strip() for value in inputs.values() if isinstance(value, str)}
-        first, later = self._passes(starts, found)
+        first, later = self.passes(starts, found)
         telling = first + [each for each in later if each.edits or self._redraws(each.name)]
-        for each in first:
-            found.seeds |= each.seeds
-            found.searched |= each.searched
         for each in telling:
             found.prompts |= each.prompts
             found.texts |= each.texts
@@ -146,10 +165,11 @@ class _Walk:
         used = {source for node in self._graph.values() for source in self._sources(node["inputs"].values())}
         return [name for name in self._graph if name not in used]
 
-    def _passes(self, starts: list[str], found: Trace) -> tuple[list[_Pass], list[_Pass]]:
-        """The passes that began the picture, and those that went on from another's work."""
+    def passes(self, starts: list[str], found: Trace) -> tuple[list[_Pass], list[_Pass]]:
+        """Finds the passes that began the picture and those that went on, and gives `found` its seeds."""
         passes: dict[str, _Pass | None] = {}
         later: set[str | None] = set()
+        moved_before: set[str | None] = set()  # the passes whose pictures may come to them in another order
         stray_seeds: set[int | None] = set()
         waiting: list[tuple[str, str | None]] = [(start, None) for start in starts]
         seen = set()
@@ -163,20 +183,23 @@ class _Walk:
                 passes[name] = self._pass(name, inputs)
             if own := passes[name]:
                 later.add(after)
+                found.moved |= own.searched
                 # The picture that steers a ControlNet is not the one that comes out.
                 waiting += [(source, name) for source in own.canvas + (own.shown if own.edits else [])]
                 continue
             if "batch_size" in inputs:
                 found.batch = self._values.integer(inputs["batch_size"]) or 1
-            for key, value in inputs.items():
-                role = _ROLES[key]
-                if role == "seed":
-                    stray_seeds.add(self._values.integer(value))
-                elif role in ("picture", "") and self._values.is_link(value):
-                    waiting.append((str(value[0]), after))
+            seeds = self._seeds(inputs)
+            sources = self._sources(value for key, value in inputs.items() if _ROLES[key] in ("picture", ""))
+            stray_seeds |= seeds
+            waiting += [(source, after) for source in sources]
+            if (seeds or sources) and not self._leaves_in_place(name):
+                moved_before.add(after)
         first = [each for each in passes.values() if each and each.name not in later]
-        if not first:  # as from an upscaler
-            found.seeds = stray_seeds
+        # Without a pass, as from an upscaler, any seed on the way counts.
+        found.seeds = {seed for each in first for seed in each.seeds} if first else stray_seeds
+        found.searched = any(each.searched for each in first)
+        found.moved |= not moved_before.isdisjoint({None, *later})
         return first, [each for each in passes.values() if each and each.name in later]
 
     def _pass(self, name: str, inputs: dict[str, Any]) -> _Pass | None:
@@ -212,14 +235,12 @@ class _Walk:
             return []
         texts: list[str | None] = []
         onward, pictures = [], []
+        found.seeds |= self._seeds(inputs)
         for key, value in inputs.items():
             role = _ROLES[key]
-            if role == "aside" or not (role or isinstance(value, list)):  # most are plain settings
+            if role in ("aside", "seed") or not (role or isinstance(value, list)):  # most are plain settings
                 continue
-            if role == "seed":
-                if inputs.get("add_noise") not in ("disable", False):
-                    found.seeds.add(values.integer(value))
-            elif role == "prompt" or (conditions and role == "text"):
+            if role == "prompt" or (conditions and role == "text"):
                 texts.append(values.text(value))
             elif conditions and key == "positive" and (text := values.text(value)) is not None:
                 texts.append(text)  # an all-in-one loader's
@@ -242,6 +263,16 @@ class _Walk:
             found.shown += pictures
             found.edits |= bool(texts or _REFERENCE.search(kind))
         return onward
+
+    def _seeds(self, inputs: dict[str, Any]) -> set[int | None]:
+        if inputs.get("add_noise") in ("disable", False):  # it only finishes what another sampler began
+            return set()
+        return {self._values.integer(value) for key, value in inputs.items() if _ROLES[key] == "seed"}
+
+    def _leaves_in_place(self, name: str) -> bool:
+        kind = self._kind(name)
+        is_set_switch = kind == "ComfySwitchNode" and "switch" not in self._inputs(name)
+        return is_set_switch or bool(_IN_PLACE.fullmatch(kind))
 
     def _redraws(self, name: str) -> bool:
         inputs = self._inputs(name)

@@ -91,9 +91,9 @@ def _stated(record: Record) -> Origin:
 
 def _traced(found: Trace, file_name: str) -> Origin:
     prompt, seed = _sole(found.prompts), _sole(found.seeds)
-    if found.searched:  # our samplers put the winning seed in the file's name
-        named = re.search(r"_seed(\d+)_", file_name)
-        seed = int(named[1]) if named else None
+    if found.searched:  # our samplers put the winning seed in the name; a batch's has "_image" after it
+        named = re.search(r"_seed(\d+)_(?!image\d)", file_name)
+        seed = int(named[1]) if named and len(found.seeds) == 1 else None
     return Origin(
         prompt=prompt and _kept(prompt),
         seed=seed,
