@@ -165,22 +165,41 @@ def test_texts_are_repeated_for_a_batch(monkeypatch):
 
 @pytest.mark.parametrize("name", ["sd", "flux", "modular"])
 @pytest.mark.parametrize(
-    ("wrong", "fix"),
+    ("wrong", "right"), [("min_percentil", "min_percentile"), ("num_inference_step", "num_inference_steps")]
+)
+def test_a_misspelt_name_is_refused(name, wrong, right):
+    pipe, arguments = build(name)
+    with pytest.raises(InputError, match=f"takes {wrong}=. Did you mean {right}"):
+        best_of_n(pipe, n=1, **arguments, **{wrong: 9})
+
+
+@pytest.mark.parametrize("name", ["flux", "modular"])
+def test_a_pipeline_that_lists_all_its_names_gets_no_other(name):
+    pipe, arguments = build(name)
+    with pytest.raises(InputError, match=r"takes xyzzy=\. Leave it out"):
+        best_of_n(pipe, n=1, xyzzy=9, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
     [
-        ("min_percentil", "Did you mean min_percentile"),
-        ("num_inference_step", "Did you mean num_inference_steps"),
-        ("xyzzy", "Leave it out"),
+        ("StableDiffusionPipeline", "xyzzy"),
+        ("StableDiffusionXLPipeline", "negative_prompt_3"),
+        ("HiDreamImagePipeline", "negative_prompt_embeds"),
+        ("PixArtAlphaPipeline", "mask_feature"),
     ],
 )
-def test_a_name_that_nothing_reads_is_refused(name, wrong, fix):
-    pipe, arguments = build(name)
-    with pytest.raises(InputError, match=f"takes {wrong}=. {fix}"):
-        best_of_n(pipe, n=1, **arguments, **{wrong: 9})
+def test_a_name_that_kwargs_may_read_goes_through_with_a_warning(kind, name, monkeypatch):
+    pipe = weightless(kind, monkeypatch)
+    calls = spy(pipe, monkeypatch)
+    with pytest.warns(UserWarning, match=f"{kind} doesn't list {name}=") as caught:
+        best_of_n(pipe, "a", n=1, **{name: 9})
+    assert calls[0][name] == 9 and caught[0].filename == __file__
 
 
 def test_a_deprecated_name_that_the_pipeline_reads_goes_through():
     pipe, arguments = build("sd")
-    with pytest.warns(FutureWarning, match="callback_steps"):
+    with pytest.warns(UserWarning, match="may ignore"), pytest.warns(FutureWarning, match="callback_steps"):
         best_of_n(pipe, n=1, callback_steps=1, **arguments)
 
 

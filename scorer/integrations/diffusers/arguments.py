@@ -1,7 +1,7 @@
 """Checks the arguments that best_of_n hands on, since many pipelines ignore names they don't know."""
 
 import inspect
-import re
+import warnings
 from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
@@ -36,21 +36,25 @@ def checked_arguments(
 
 def _check_names(pipe: Any, names: Collection[str], options: Collection[str]) -> None:
     taken, complete = names_taken(pipe)
-    for name in names:
-        if name in taken:
-            continue
-        others = {*taken, *options} - {name}
+    label = getattr(pipe, "__name__", type(pipe).__name__)
+    known = {*taken, *options}
+    for name in (name for name in names if name not in taken):
         if complete:
-            close = get_close_matches(name, others, n=1)
-        else:
-            # The user's own code may read any name, so only a slip of the pen is refused.
-            # `prompt_2` is no slip for `prompt`.
-            others = {other for other in others if not name.startswith(f"{other}_")}
+            close = get_close_matches(name, known - {name}, n=1)
+        else:  # **kwargs may read any name, so only a slip of the pen is refused
+            others = [other for other in known if not _are_relatives(name, other)]
             close = get_close_matches(name, others, n=1, cutoff=0.88)
         if complete or close:
-            label = getattr(pipe, "__name__", type(pipe).__name__)
             fix = f"Did you mean {close[0]}?" if close else "Leave it out."
             raise InputError(f"Neither best_of_n nor {label} takes {name}=. {fix}")
+        if kind_of(pipe):  # diffusers keeps **kwargs for a few deprecated names, and drops the rest
+            warnings.warn(f"{label} doesn't list {name}=, and may ignore it. Check the name.", stacklevel=4)
+
+
+def _are_relatives(name: str, other: str) -> bool:
+    """Whether two names differ only by a number or by last words, as `prompt_2` and `prompt` do."""
+    shorter, longer = sorted((each.rstrip("_0123456789") + "_" for each in (name, other)), key=len)
+    return longer.startswith(shorter)
 
 
 def names_taken(pipe: Any) -> tuple[set[str], bool]:
@@ -64,14 +68,7 @@ def names_taken(pipe: Any) -> tuple[set[str], bool]:
     if kind_of(pipe) == "ModularPipeline":
         inputs = pipe.blocks.inputs
         return taken | {name for each in inputs for name in (each.name, each.kwargs_type) if name}, True
-    if not kind_of(pipe):
-        # A subclass's call usually ends in its parent's.
-        calls = [vars(each)["__call__"] for each in type(pipe).__mro__ if "__call__" in vars(each)]
-        inherited = [inspect.signature(call).parameters for call in calls if inspect.isfunction(call)]
-        return taken.union(*inherited), False
-    try:
-        source = inspect.getsource(type(pipe).__call__)
-    except OSError:  # a frozen application
-        return taken, False
-    # diffusers keeps **kwargs for deprecated names, which it takes out one by one.
-    return taken | set(re.findall(r'\bkwargs\.(?:pop|get)\("(\w+)"', source)), True
+    # A subclass's call usually ends in its parent's.
+    calls = [vars(each)["__call__"] for each in type(pipe).__mro__ if "__call__" in vars(each)]
+    inherited = [inspect.signature(call).parameters for call in calls if inspect.isfunction(call)]
+    return taken.union(*inherited), False
