@@ -1,6 +1,6 @@
-"""Imports what only an extra installs."""
+"""Imports what only an extra installs, and tells what is installed."""
 
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import Any
 
 from .errors import AestheticError
@@ -13,3 +13,10 @@ def require(module: str, extra: str) -> Any:
         raise AestheticError(
             f'This needs {module.partition(".")[0]}. In the project\'s folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def version_of(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "(not installed)"

@@ -22,16 +22,16 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     check_output(options)
-    problems = Problems()
-    listing = Listing(options.paths, unreadable=problems, note=say)
+    unreadable = Problems()
+    listing = Listing(options.paths, unreadable=unreadable, note=say)
     scorer = load_scorer(options)
     check_head_target(options.output, scorer.head)
     with progress_bar(listing.total) as progress:
-        scorer = scorer.calibrate((path for path, _ in listing.images()), progress, unreadable=problems)
+        scorer = scorer.calibrate((path for path, _ in listing.images()), progress, unreadable=unreadable)
     listing.note_others()
     scorer.save(options.output)
     quantiles = scorer.formula.calibrated().quantiles.numpy()
     rows = ([level, f"{np.percentile(quantiles, level):+.3f}"] for level in (10, 25, 50, 75, 90))
     print_table(["percentile", "score"], rows, text=())
     say(f"Wrote {options.output}.")
-    return problems.status()
+    return unreadable.status()

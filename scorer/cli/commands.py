@@ -7,10 +7,10 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import PackageNotFoundError, version
 from importlib.resources import files
 
 from ..errors import AestheticError
+from ..extras import version_of
 from .terminal import discard_output, say
 
 # Each is a module with `configure` and `run`, whose docstring is its help.
@@ -42,7 +42,7 @@ def dispatch(arguments: Sequence[str] | None) -> int:
             status = options.run(options)
         sys.stdout.flush()
         return int(status or 0)
-    except BrokenPipeError:  # the reader, such as head, has all that it wants
+    except BrokenPipeError:  # the next program, such as head, has all that it wants
         discard_output()
         return 0
     except (AestheticError, OSError) as error:
@@ -53,7 +53,7 @@ def dispatch(arguments: Sequence[str] | None) -> int:
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     """Only the chosen command is imported, since that loads torch, which takes seconds."""
     parser = argparse.ArgumentParser("dino-aesthetic", description="Picks the best of your images.")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version_of('dino-aesthetic')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         source = files(__package__).joinpath(f"{name}.py").read_text(encoding="utf-8")
@@ -64,10 +64,3 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             module.configure(command)
             command.set_defaults(run=module.run)
     return parser
-
-
-def _version() -> str:
-    try:
-        return version("dino-aesthetic")
-    except PackageNotFoundError:
-        return "(not installed)"

@@ -34,8 +34,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     if options.sheet:
         check_sheet(options.sheet)
-    problems = Problems()
-    comparer = Comparer(options.folders, problems, say)
+    unreadable = Problems()
+    comparer = Comparer(options.folders, unreadable, say)
     scorer, prompt_weight = load_prompted(options)
     with progress_bar(sum(listing.total for listing in comparer.listings)) as progress:
         comparisons = comparer.run(scorer, prompt_weight, progress)
@@ -52,7 +52,7 @@ def run(options: Namespace) -> int:
         say("Some pairs have no prompt in their metadata, so each counts as one, unless it is a copy.")
     if any(each.prompts < _FEWEST_PROMPTS for each in comparisons):
         say(f"A verdict takes at least {_FEWEST_PROMPTS} prompts, however many seeds each has. Add prompts.")
-    return problems.status()
+    return unreadable.status()
 
 
 def _print_tables(comparisons: Sequence[Comparison]) -> None:

@@ -2,10 +2,14 @@
 
 import platform
 from argparse import ArgumentParser, Namespace
-from importlib import metadata
 from pathlib import Path
 
+from ..backbones.devices import choose_device, describe_device
+from ..backbones.hub import is_at_hand, weight_folders
 from ..errors import AestheticError
+from ..extras import version_of
+from ..heads.models import MODELS
+from ..scoring.checkup import check_model
 from .options import add_device
 
 _PACKAGES = (
@@ -27,13 +31,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """What it prints is for pasting, so it leaves out the user's name."""
-    from ..backbones.devices import choose_device, describe_device
-    from ..backbones.hub import is_at_hand, weight_folders
-    from ..heads.models import MODELS
-    from ..scoring.checkup import check_model
-
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
-    print(", ".join(f"{name} {_version(name)}" for name in _PACKAGES))
+    print(", ".join(f"{name} {version_of(name)}" for name in _PACKAGES))
     device = choose_device(options.device)
     print(f"Device: {describe_device(device)}")
     sound = True
@@ -53,10 +52,3 @@ def run(options: Namespace) -> int:
             print(f"  WRONG {str(error).replace(str(Path.home()), '~')}")
             sound = False
     return 0 if sound else 1
-
-
-def _version(package: str) -> str:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return "not installed"

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from ..errors import InputError
+from ..training import cross_validate, evaluate
 from .options import (
     add_device,
     add_recipe,
@@ -41,8 +42,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..training import cross_validate, evaluate
-
     for name in ("taste", "strength", "audience") if options.cross_validate else _FOR_TRAINING:
         if getattr(options, name) not in (None, []):
             need = "doesn't go with" if options.cross_validate else "needs"

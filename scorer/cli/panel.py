@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ..display.plots import check_plot
+from ..training.panel import panel, plot_panel
 from .options import add_raters
 from .terminal import print_table
 
@@ -14,9 +16,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..display.plots import check_plot
-    from ..training.panel import panel, plot_panel
-
     if options.plot:
         check_plot(options.plot)
     groups = panel(options.ratings, options.raters, traits=options.traits, columns=dict(options.column))

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from ..display.gallery import check_gallery
@@ -36,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
         "--flat", action="store_true", help="put the copies in one folder, without subfolders"
     )
     parser.add_argument(
-        "--add", action="store_true", help="leave earlier picks in place, even if they now lose"
+        "--add", action="store_true", help="leave earlier keepers in place, even if they now lose"
     )
     parser.add_argument("--dry-run", action="store_true", help="show the plan, and copy nothing")
     parser.add_argument("--gallery", type=Path, metavar="FILE", help="also write an .html page of the result")
@@ -48,18 +49,10 @@ def share(text: str) -> float:
 
 
 def run(options: Namespace) -> int:
-    rules = Rules(
-        keep=options.keep,
-        share=options.share,
-        per=options.per,
-        min_score=options.min_score,
-        min_percentile=options.min_percentile,
-        min_size=options.min_size,
-        diversity=options.diversity,
-    )
+    rules = Rules(**{rule.name: getattr(options, rule.name) for rule in fields(Rules)})
     if options.gallery:
         check_gallery(options.gallery)
-    problems = Problems()
+    unreadable = Problems()
     picker = Picker(
         options.paths,
         options.to,
@@ -68,7 +61,7 @@ def run(options: Namespace) -> int:
         stars=options.stars,
         flat=options.flat,
         add=options.add,
-        unreadable=problems,
+        unreadable=unreadable,
         note=say,
     )
     scorer, prompt_weight = load_prompted(options)
@@ -85,7 +78,7 @@ def run(options: Namespace) -> int:
     elif lines:
         print_ranking(lines, term_names(scorer.formula, prompt_weight))
     say(_summary(outcomes, options.dry_run))
-    return problems.status()
+    return unreadable.status()
 
 
 def _print_plan(outcomes: Sequence[Outcome]) -> None:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ..integrations.ray import score_to_parquet
 from .options import add_scorer, load_scorer
 from .terminal import say
 
@@ -21,8 +22,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..integrations.ray import score_to_parquet
-
     score_to_parquet(
         options.paths,
         options.to,

@@ -3,15 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
-
-if TYPE_CHECKING:
-    from ..embedding.stages import Progress
 
 
 def printable(text: object, keep: str = "") -> str:
@@ -45,7 +41,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text: S
 
 
 @contextmanager
-def progress_bar(total: int | None) -> Iterator["Progress"]:
+def progress_bar(total: int | None) -> Iterator[Callable[[int], object]]:
     with tqdm(total=total, unit=" images", file=sys.stderr, leave=False, disable=None) as bar:
         yield bar.update
 

@@ -3,9 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ..display.plots import check_plot
 from ..errors import InputError
-from ..heads.checkpoint import PUBLISHED_EXTENSIONS
+from ..heads.checkpoint import is_published
 from ..heads.models import MODELS
+from ..training import train
 from .options import (
     add_device,
     add_output,
@@ -30,11 +32,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..display.plots import check_plot
-    from ..training import train
-
     check_output(options)
-    if options.output.suffix.lower() in PUBLISHED_EXTENSIONS:
+    if is_published(options.output):
         options.recipe = options.recipe or "published"
         if options.recipe.lower() != "published":
             raise InputError("Only --recipe published fits the .pt layout. Name the output .safetensors.")

@@ -23,13 +23,11 @@ class Head:
 
     def __post_init__(self) -> None:
         # float64 keeps a score from depending on its row, so that equal images tie exactly.
-        if any(tensor.dtype != torch.float64 or tensor.requires_grad for tensor in self._tensors()):
+        tensors = (*self.module.parameters(), *self.module.buffers())
+        if any(tensor.dtype != torch.float64 or tensor.requires_grad for tensor in tensors):
             object.__setattr__(self, "module", deepcopy(self.module).double().requires_grad_(False))
         self.module.eval()
 
     def scores(self, features: Tensor) -> Tensor:
         with plain_torch(), torch.no_grad():
             return torch.cat([self.module(part.double()) for part in features.split(256)])
-
-    def _tensors(self) -> list[Tensor]:
-        return [*self.module.parameters(), *self.module.buffers()]

@@ -24,12 +24,8 @@ class MatchHead(HeadModule):
         # A garbled image follows no prompt, however near its vector lies to the text's.
         self.soundness = LinearHead(layout)
         self.register_buffer("usual_text", torch.zeros(layout.width))
-        for name, size in (
-            ("cosine_scale", 2),
-            ("cosine_shape", 4),
-            ("soundness_shape", 4),
-            ("output_scale", 2),
-        ):
+        sizes = {"cosine_scale": 2, "cosine_shape": 4, "soundness_shape": 4, "output_scale": 2}
+        for name, size in sizes.items():
             self.register_buffer(name, torch.ones(size))
 
     def direction(self, text: Tensor) -> Tensor:
@@ -47,9 +43,8 @@ class MatchHead(HeadModule):
 
     def cosines(self, inputs: Tensor) -> Tensor:
         features, direction = inputs.tensor_split([self.layout.size], dim=1)
-        return (F.normalize(self.layout.by_part(features)[:, self.layout.pooled], dim=1) * direction).sum(
-            dim=1
-        )
+        pooled = F.normalize(self.layout.by_part(features)[:, self.layout.pooled], dim=1)
+        return (pooled * direction).sum(dim=1)
 
     def forward(self, inputs: Tensor) -> Tensor:
         mean, deviation = self.cosine_scale

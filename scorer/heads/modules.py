@@ -145,9 +145,7 @@ class ExpertsHead(HeadModule):
     """
 
     kind = "experts"
-    weight: (
-        Tensor  # columns: the judge of generations, the other judge, and the log-odds of being no generation
-    )
+    weight: Tensor  # columns: the judge of generations, the other judge, the log-odds of being no generation
     bias: Tensor
 
     def __init__(self, layout: Layout) -> None:

@@ -23,9 +23,9 @@ def find_images(
 ) -> Iterator[Path]:
     """Files as given, and folders' images in order of name, at any depth.
 
-    Pictures that can't be read go to `problem`, and files that are no pictures to `other`.
+    Pictures that can't be read go to `unreadable`, and files that are no pictures to `other`.
     Hidden files and folders are passed over, and links are followed without going round
-    in circles. With `inside`, a link that leads out of that folder is a problem.
+    in circles. With `inside`, a link that leads out of that folder is unreadable too.
     """
     visited: set[Path] = set()
     boundary = inside.resolve() if inside else None

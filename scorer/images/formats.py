@@ -6,7 +6,7 @@ from importlib import import_module
 
 from PIL import Image, PngImagePlugin
 
-# Pillow's other readers include some that start programs, such as EPS.
+# Pillow's other decoders include some that start programs, such as EPS.
 _EXTENSIONS = {
     "PNG": ".png .apng",
     "JPEG": ".jpg .jpeg .jpe .jfif .mpo",

@@ -153,11 +153,9 @@ def known_count(images: Images) -> int:
         return sum(1 for _ in find_images([images], unreadable=lambda *_: None))
     if isinstance(images, ImageArray):
         return known_count(images.data)
-    return (
-        len(images)
-        if is_batch(images)
-        else isinstance(images, (Image.Image, EncodedImage, Tensor, np.ndarray))
-    )
+    if is_batch(images):
+        return len(images)
+    return isinstance(images, (Image.Image, EncodedImage, Tensor, np.ndarray))
 
 
 def is_batch(images: Images) -> bool:

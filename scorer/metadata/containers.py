@@ -40,7 +40,7 @@ def read_png_profiles(data: bytes) -> Iterator[tuple[str, bytes]]:
         if kind == b"eXIf":
             yield "exif", part[8:-4]
         elif _is_png_text(kind, part, _RAW_PROFILES):
-            with suppress(ValueError):  # no reader finds anything in a damaged one
+            with suppress(ValueError):  # no program finds anything in a damaged one
                 digits = _png_text(kind, part).split(b"\n", 3)[-1]  # after its name and its length
                 profile = bytes.fromhex(digits.decode())
                 is_xmp = part.startswith(_RAW_XMP, 8) or profile.startswith(_JPEG_XMP)
@@ -132,7 +132,7 @@ def _png(parts: Parts, xmp: bytes, score: str, earlier_score: str | None) -> byt
     if not any(_is_png_text(kind, part, _PNG_SCORE) for kind, part in parts):
         added = chunk(b"tEXt", _PNG_SCORE + score.encode()) + added
     pixels = next((place for place, (kind, _) in enumerate(parts) if kind in (b"IDAT", b"fcTL")), 2)
-    # Some readers take only the first XMP that they meet, so ours must not come before a person's.
+    # Some programs take only the first XMP that they meet, so ours must not come before a person's.
     behind = [place + 1 for place, (kind, part) in enumerate(parts) if _is_png_text(kind, part, _RAW_XMP)]
     at = max([pixels, *behind])
     return _joined(parts[:at]) + added + _joined(parts[at:])
@@ -142,7 +142,7 @@ def _jpeg(parts: Parts, xmp: bytes) -> bytes:
     body = _JPEG_XMP + xmp
     if len(body) + 2 > 0xFFFF:
         raise UnsupportedError("its XMP is full")
-    # Readers expect JFIF and EXIF to come first.
+    # Decoders expect JFIF and EXIF to come first.
     after = next(place for place, (kind, _) in enumerate(parts) if place and kind not in (b"\xe0", b"\xe1"))
     added = b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body
     return _joined(parts[:after]) + added + _joined(parts[after:])

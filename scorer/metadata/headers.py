@@ -33,7 +33,7 @@ def read_header(path: Path) -> Header:
     """Empty if the file can't be read, which scoring it will then report."""
     try:
         with opened(path) as image:
-            exif = exif_of(image)
+            exif = exif_tags(image.info.get("exif", b""))
             texts = _exif_texts(exif) | _named_texts(image.info)
             origin = origin_of(texts, path.name)
             if image.format == "PNG" and not origin.recorded:
@@ -44,16 +44,15 @@ def read_header(path: Path) -> Header:
         return Header()
 
 
-def exif_of(image: Image.Image) -> dict[int, object]:
-    """Pillow's own getexif decodes a whole PNG to look for it."""
-    if not image.info.get("exif"):
-        return {}
+def exif_tags(block: bytes) -> dict[int, object]:
+    """The tags in a block of EXIF. Pillow's own getexif decodes a whole PNG to look for one."""
     exif = Image.Exif()
-    try:
-        exif.load(image.info["exif"])
-        return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-    except Exception:  # malformed EXIF raises errors of many types, and the picture is still sound
-        return {}
+    tags: dict[int, object] = {}
+    with suppress(Exception):  # malformed EXIF raises errors of many types, and the picture is still sound
+        exif.load(block)
+        tags.update(exif)
+        tags.update(exif.get_ifd(ExifTags.IFD.Exif))
+    return tags
 
 
 def _named_texts(info: Mapping[Any, object]) -> dict[str, str]:

@@ -31,7 +31,7 @@ class Origin:
     @property
     def topic(self) -> str:
         """The same for all images of one prompt, whatever their LoRA tags. Empty if nothing is known."""
-        return _subject((self.prompt, *self.texts) if self.prompt else self.texts)
+        return _topic((self.prompt, *self.texts) if self.prompt else self.texts)
 
     @property
     def description(self) -> str:
@@ -44,7 +44,7 @@ class Origin:
 
 
 @lru_cache(maxsize=4096)
-def _subject(texts: tuple[str, ...]) -> str:
+def _topic(texts: tuple[str, ...]) -> str:
     lines = []
     for text in texts:
         parts = split_prompt(text) if len(text) <= MAX_CHARACTERS else (text, "")

@@ -13,7 +13,7 @@ from .verdict import Verdict
 # When fewer than `keep` images pass, the result has: those that do, even if none; the same, but
 # at least the best; or the best `keep` all the same.
 IF_TOO_FEW = ("skip", "best", "fill")
-_DIVERSITY_STEPS = 100_000_000  # images times picks: about a minute
+_DIVERSITY_STEPS = 100_000_000  # images times keepers: about a minute
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class Selection:
 
     def _vary(self, ranked: list[int], verdicts: Sequence[Verdict]) -> list[int]:
         """After the best, each pick weighs its score against its distance from those before."""
-        picks = self.wanted(len(ranked))
-        if not self.diversity or picks < 2:
+        wanted = self.wanted(len(ranked))
+        if not self.diversity or wanted < 2:
             return ranked
         self.check_size(len(ranked))
         vectors = np.array([verdicts[index].subject for index in ranked])
@@ -102,7 +102,7 @@ class Selection:
         nearest = 1 - vectors @ vectors[0]
         reach = max(nearest.max(), 1e-3)
         chosen = [0]
-        while len(chosen) < picks:
+        while len(chosen) < wanted:
             merit[chosen[-1]] = -np.inf
             nearest = np.minimum(nearest, 1 - vectors @ vectors[chosen[-1]])
             chosen.append(int(np.argmax(merit + self.diversity * nearest.round(5) / reach)))

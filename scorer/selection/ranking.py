@@ -25,6 +25,7 @@ class Entry:
     seed: int | None = None
     nsfw: bool | None = None
     prompt: int = 0
+    audio: Any = None  # of a clip that has sound
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,28 +39,11 @@ class Ranking:
     interrupted: bool = False  # Ctrl-C ended the search
 
     @classmethod
-    def of(
-        cls,
-        images: Sequence[Any],
-        verdicts: Sequence[Verdict],
-        selection: Selection,
-        seeds: Sequence[int] | None = None,
-        flags: Sequence[bool | None] | None = None,
-    ) -> "Ranking":
-        """Every image, in the selection's order."""
+    def of(cls, images: Sequence[Any], verdicts: Sequence[Verdict], selection: Selection) -> "Ranking":
+        """Ranks every image, in the selection's order."""
         shares, passed = chances(verdicts), [selection.passes(verdict) for verdict in verdicts]
-        entries = (
-            Entry(
-                images[index],
-                index,
-                verdicts[index],
-                shares[index],
-                passed[index],
-                seeds[index] if seeds else None,
-                flags[index] if flags else None,
-            )
-            for index in selection.order(verdicts)
-        )
+        order = selection.order(verdicts)
+        entries = (Entry(images[at], at, verdicts[at], shares[at], passed[at]) for at in order)
         return cls(tuple(entries), len(verdicts), reached=selection.reached(sum(passed), len(verdicts)))
 
     def split(self, selection: Selection) -> tuple["Ranking", "Ranking"]:
@@ -128,6 +112,12 @@ class Ranking:
     @property
     def nsfw_content_detected(self) -> list[bool] | None:
         return _if_known([entry.nsfw for entry in self.entries])
+
+    @property
+    def audio(self) -> list[Any] | None:
+        """Each clip's sound, in the ranking's order, if the pipeline made any."""
+        tracks = [entry.audio for entry in self.entries]
+        return tracks if any(track is not None for track in tracks) else None
 
     def __len__(self) -> int:
         return len(self.entries)

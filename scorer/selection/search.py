@@ -1,6 +1,6 @@
 """The search over seeds, for any host: try them in order, hold the best, stop when enough pass."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,10 +19,15 @@ class Candidate:
     image: Any
     verdict: Verdict
     nsfw: bool | None = None
+    audio: Any = None
 
     @property
     def score(self) -> float:
         return self.verdict.score
+
+    def emptied(self) -> "Candidate":
+        """The candidate without its image and sound, which are large."""
+        return replace(self, image=None, audio=None)
 
 
 class SeedSearch:
@@ -55,7 +60,9 @@ class SeedSearch:
 
         Candidates count one by one, so that the result is the same for any step.
         """
-        for seeds in self._rounds(step):
+        for start in range(0, self.n, step):
+            offsets = range(start, min(start + step, self.n))
+            seeds = [(self._first_seed + offset) % self._seed_limit for offset in offsets]
             for candidate in generate(seeds):
                 self._add(candidate)
                 if callback:
@@ -66,30 +73,24 @@ class SeedSearch:
     def ranking(self) -> Ranking:
         """Those that the selection keeps, of all that were tried so far."""
         tried = {entry.index: entry for entry in self.everything().entries}
-        entries = tuple(
-            replace(tried[index], image=held.image) for index, held in self._best(self._held, self.keep)
-        )
+        best = self._best(self._held, self.keep)
+        entries = tuple(replace(tried[index], image=held.image, audio=held.audio) for index, held in best)
         return Ranking(entries, len(self.tried), reached=self.reached).split(self.selection)[0]
 
     def everything(self) -> Ranking:
         """All that was tried, by score alone, without the images."""
-        return Ranking.of(
-            [None] * len(self.tried),
-            [candidate.verdict for candidate in self.tried],
-            replace(self.selection, diversity=0.0),
-            [candidate.seed for candidate in self.tried],
-            [candidate.nsfw for candidate in self.tried],
+        tried, by_score = self.tried, replace(self.selection, diversity=0.0)
+        ranking = Ranking.of([None] * len(tried), [candidate.verdict for candidate in tried], by_score)
+        entries = (
+            replace(each, seed=tried[each.index].seed, nsfw=tried[each.index].nsfw)
+            for each in ranking.entries
         )
-
-    def _rounds(self, step: int) -> Iterator[list[int]]:
-        for start in range(0, self.n, step):
-            stop = min(start + step, self.n)
-            yield [(self._first_seed + offset) % self._seed_limit for offset in range(start, stop)]
+        return replace(ranking, entries=tuple(entries))
 
     def _add(self, candidate: Candidate) -> None:
         index = len(self.tried)
         warn_if_failed(f"Seed {candidate.seed}, at position {index},", candidate.verdict.problem)
-        self.tried.append(replace(candidate, image=None, verdict=replace(candidate.verdict, subject=None)))
+        self.tried.append(replace(candidate.emptied(), verdict=replace(candidate.verdict, subject=None)))
         self._passed += self.selection.passes(candidate.verdict)
         pool = self.keep * (_DIVERSE_POOL if self.selection.diversity else 1)
         self._held = sorted(self._best([*self._held, (index, candidate)], pool), key=lambda held: held[0])

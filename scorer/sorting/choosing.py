@@ -10,7 +10,7 @@ from ..embedding.store import Store
 from ..errors import InputError
 from ..selection.policy import Selection, check_count
 from ..selection.ranking import Ranking
-from .groups import check_grouping, grouped
+from .groups import GROUPINGS, grouped
 from .pictures import Rescore, pictures_of
 from .survey import Shot
 
@@ -51,7 +51,8 @@ class Rules:
             raise InputError("--per applies --keep or --share within each group. Give one, or leave it out.")
         if self.min_size is not None:
             check_count("min_size", self.min_size)
-        check_grouping(self.per)
+        if self.per is not None and self.per not in GROUPINGS:
+            raise InputError(f"per is {' or '.join(GROUPINGS)}, not {self.per!r}.")
         self.selection(1)
 
     def selection(self, total: int) -> Selection:
@@ -90,15 +91,12 @@ def choose(
         else:
             sound.append(shot)
     pictures = pictures_of(sound, rules.per, store, rescore)
-    copies = {each.shot.path: tuple(copy.path for copy in each.copies) for each in pictures if each.copies}
+    copies = {each.shot.path: tuple(copy.path for copy in each.copies) for each in pictures}
     for each in pictures:
         aside += [Outcome(copy.path, Reason.COPY, copy, f"of {each.shot.path}") for copy in each.copies]
     groups = grouped([each.shot for each in pictures] + failed, rules.per)
     ranked = [outcome for group in groups for outcome in _ranked(group, rules)]
-    return [
-        replace(outcome, copies=copies[outcome.source]) if outcome.source in copies else outcome
-        for outcome in ranked
-    ] + aside
+    return [replace(outcome, copies=copies.get(outcome.source, ())) for outcome in ranked] + aside
 
 
 def _ranked(group: list[Shot], rules: Rules) -> list[Outcome]:

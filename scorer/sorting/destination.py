@@ -31,9 +31,9 @@ _WRITERS = 8  # each waits for the disk most of the time
 
 
 class Destination:
-    def __init__(self, folder: Path, of_picks: bool, note: Note) -> None:
-        """It holds picks or, if not `of_picks`, rejects."""
-        self.given, self.folder, self._of_picks, self._note = folder, folder.resolve(), of_picks, note
+    def __init__(self, folder: Path, of_keepers: bool, note: Note) -> None:
+        """It holds picks or, if not `of_keepers`, rejects."""
+        self.given, self.folder, self._of_keepers, self._note = folder, folder.resolve(), of_keepers, note
         self._earlier = read_manifest(self.folder)
 
     def plan(
@@ -44,12 +44,12 @@ class Destination:
         `versions` has every file of this run, and `linked` every file that one of them is a link to.
         """
         list(in_threads(lambda parcel: (parcel.source_hash, parcel.hashes), parcels, _WRITERS))
-        # The picks' manifest also lists the rejects, whose folder may lie inside this one.
+        # The keepers' manifest also lists the rejects, whose folder may lie inside this one.
         own = [
             row
             for row in self._earlier
             if is_inside(row.destination, self.folder)
-            and (not self._of_picks or row.reason in (Reason.PICKED, _EARLIER))
+            and (not self._of_keepers or row.reason in (Reason.PICKED, _EARLIER))
         ]
         self._plan = Placement(self.folder, parcels, leftovers(own, self._earlier, versions, linked), add)
         self._work = [place for place in self._plan.places if place.has_work]
@@ -120,7 +120,7 @@ class Destination:
                 raise write_failure(target, error) from error
         if outdated := self._plan.outdated:
             self._note(
-                f"Moved {counted(len(outdated), 'earlier pick')} that no longer had a place to {aside}."
+                f"Moved {counted(len(outdated), 'earlier keeper')} that no longer had a place to {aside}."
             )
         else:
             self._note(f"Moved {counted(len(self._plan.leaving), 'outdated file')} to {aside}.")
@@ -130,7 +130,7 @@ class Destination:
         for row in rows:
             if place := places.get(row.source):
                 yield row._replace(source_hash=place.parcel.source_hash, written=place.written(done))
-            elif self._of_picks or row.reason != Reason.PICKED:
+            elif self._of_keepers or row.reason != Reason.PICKED:
                 yield row
         for each in self._plan.staying:
             yield each.row._replace(reason=_EARLIER)

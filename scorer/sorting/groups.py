@@ -3,17 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import InputError
 from ..metadata.headers import Header
 from .listing import Note, counted
 from .survey import Shot
 
 GROUPINGS = ("prompt", "folder")
-
-
-def check_grouping(per: str | None) -> None:
-    if per is not None and per not in GROUPINGS:
-        raise InputError(f"per is {' or '.join(GROUPINGS)}, not {per!r}.")
 
 
 def group_of(path: Path, header: Header, per: str | None) -> str | Path:

@@ -76,7 +76,7 @@ class Listing:
         if sheets and not quietly:
             self.note(f"Passed over {counted(sheets, 'contact sheet')}.")
         if copies and not quietly:
-            self.note(f"Passed over {counted(copies, 'earlier pick')} of images that are here themselves.")
+            self.note(f"Passed over {counted(copies, 'earlier keeper')} of images that are here themselves.")
 
     def note_others(self, used: Iterable[str] = ()) -> None:
         """Once the images are done. `used` are the extensions of files that were sidecars after all."""
@@ -149,9 +149,8 @@ class Listing:
 
 
 def _is_under(path: Path, places: list[Path]) -> bool:
-    # Many times quicker than is_relative_to.
-    text = os.path.join(path, "")
-    return any(text.startswith(os.path.join(place, "")) for place in places)
+    text = os.path.join(path, "")  # many times quicker than is_relative_to
+    return any(is_inside(text, place) for place in places)
 
 
 def counted(count: int, noun: str) -> str:

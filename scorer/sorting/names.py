@@ -1,11 +1,11 @@
 """Gives each copy a name that no other file has."""
 
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Container
 from pathlib import Path
 
+from ..storage.text import folded
 from .parcels import Parcel
 from .sidecars import names_in
 
@@ -34,28 +34,25 @@ class Names:
         source = parcel.source
         room = _LONGEST - max(len(os.fsencode(ending)) for ending in parcel.hashes)
         stem = self._stems.get(_kin(parcel))
-        if stem is None or len(os.fsencode(stem)) > room or _key(stem + source.suffix) in self._taken:
+        if stem is None or len(os.fsencode(stem)) > room or folded(stem + source.suffix) in self._taken:
             stem = first = _cut(source.stem, room)
-            while _key(stem) in self._taken or _key(stem + source.suffix) in self._taken:
-                self._numbers[_key(first)] += 1  # goes on from the last, so that many of one name stay quick
-                number = f" ({self._numbers[_key(first)] + 1})"
+            while folded(stem) in self._taken or folded(stem + source.suffix) in self._taken:
+                self._numbers[folded(first)] += (
+                    1  # goes on from the last, so that many of one name stay quick
+                )
+                number = f" ({self._numbers[folded(first)] + 1})"
                 stem = _cut(first, room - len(number)) + number
         self.keep(parcel, stem + source.suffix)
         return self._folder / (stem + source.suffix)
 
     def _take(self, name: str) -> None:
-        self._taken |= {_key(name), _key(os.path.splitext(name)[0])}
+        self._taken |= {folded(name), folded(os.path.splitext(name)[0])}
 
 
 def _kin(parcel: Parcel) -> object:
     """What is equal for a.png and a.jpg of one folder, if they have the same captions."""
     shared = frozenset(pair for pair in parcel.sidecars.items() if pair[0].count(".") == 1)
     return os.path.splitext(parcel.source)[0], shared
-
-
-def _key(name: str) -> str:
-    """A name without the differences that Windows or macOS ignores."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _cut(stem: str, room: int) -> str:

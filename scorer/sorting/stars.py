@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.dom import minidom
 
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
 from ..images.decoder import opened
 from ..metadata.containers import UnsupportedError, read_png_profiles, read_xmp, with_xmp
+from ..metadata.headers import exif_tags
 from ..metadata.xmp import RDF, parsed, remove, remove_emptied, value_of, values_of
 from ..storage.text import number
 
@@ -105,12 +106,7 @@ def _xmp_ratings(document: minidom.Document) -> set[float | None]:
 
 
 def _exif_ratings(block: bytes) -> set[float | None]:
-    exif = Image.Exif()
-    tags: dict[int, object] = {}
-    with suppress(Exception):  # malformed EXIF raises errors of many types, and the picture is still sound
-        exif.load(block)
-        tags.update(exif)
-        tags.update(exif.get_ifd(ExifTags.IFD.Exif))
+    tags = exif_tags(block)
     return _ratings(
         [str(tags.get(ExifTags.Base.Rating, ""))], [str(tags.get(ExifTags.Base.RatingPercent, ""))]
     )

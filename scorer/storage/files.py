@@ -14,7 +14,7 @@ from typing import IO
 from ..errors import StorageError
 
 PathLike = str | os.PathLike[str]
-# Seconds between tries, for Windows, where a reader or a virus scanner blocks a swap for a moment.
+# Seconds between tries, for Windows, where an open file or a virus scanner blocks a swap for a moment.
 _WAITS = (0.05, 0.2, 0.75)
 
 

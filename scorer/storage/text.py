@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from charset_normalizer import CharsetMatch, from_bytes
@@ -22,6 +23,11 @@ def as_text(data: bytes, encodings: Sequence[str] = ("utf_8", "utf_16", "cp1252"
 def plain(name: str) -> str:
     """A header or label without the differences that don't matter."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def folded(name: str) -> str:
+    """A file's name without the differences that Windows or macOS ignores."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def number(text: str) -> float | None:

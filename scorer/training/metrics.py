@@ -43,10 +43,8 @@ def _ranks(values: ArrayLike) -> NDArray[Any]:
 def bootstrap(statistic: Callable[[NDArray[Any]], float], count: int) -> Estimate:
     """`statistic` takes the numbers of a sample of `count` units, drawn with repeats."""
     random = np.random.default_rng(0)
-    draws = (
-        np.array([statistic(random.integers(count, size=count)) for _ in range(RESAMPLES)])
-        if count
-        else np.zeros(0)
+    draws = np.array(
+        [statistic(random.integers(count, size=count)) for _ in range(RESAMPLES if count else 0)]
     )
     draws = draws[np.isfinite(draws)]
     if not len(draws):

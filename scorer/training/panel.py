@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from heapq import nsmallest
 
 import numpy as np
 import torch
@@ -70,18 +71,8 @@ def panel(
         ):
             if size not in chance:
                 chance[size] = counts.distances(counts.of(order < size))
-            random = chance[size]
-            groups.append(
-                Group(
-                    trait.name,
-                    value,
-                    size,
-                    float(apart),
-                    float(random.nanmean()),
-                    float(random.nanquantile(0.95)),
-                    gini,
-                )
-            )
+            usual, high = float(chance[size].nanmean()), float(chance[size].nanquantile(0.95))
+            groups.append(Group(trait.name, value, size, float(apart), usual, high, gini))
     return groups
 
 
@@ -114,9 +105,9 @@ def _shares(counts: Tensor) -> Tensor:
 
 def plot_panel(groups: Sequence[Group], path: PathLike) -> None:
     """The forty groups that stand furthest beyond chance, if there are more."""
-    furthest = sorted(groups, key=lambda group: np.nan_to_num(group.by_chance - group.distance, nan=np.inf))[
-        :40
-    ]
+    furthest = nsmallest(
+        40, groups, lambda group: np.nan_to_num(group.by_chance - group.distance, nan=np.inf)
+    )
     shown = [group for group in reversed(groups) if group in furthest]
     ginis = {group.trait: group.gini for group in shown}
     with figure(path, 2, (11, 1.6 + 0.3 * len(shown))) as (left, right):

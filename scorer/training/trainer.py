@@ -88,15 +88,9 @@ class Recipe:
     def fit(self, layout: Layout, dataset: Dataset, features: Tensor, split: Split) -> Fit:
         with repeatable(self.seed):
             if self.raters is not None:
+                table, raters = dataset.ratings[0], self.raters
                 return fit_audience(
-                    layout,
-                    self.name,
-                    self.regime,
-                    dataset.ratings[0],
-                    self.raters,
-                    features,
-                    split,
-                    self.epochs,
+                    layout, self.name, self.regime, table, raters, features, split, self.epochs
                 )
             generator = torch.default_generator
             choices = {

@@ -100,7 +100,7 @@ def test_earlier_picks_and_our_sheets_take_no_places(command, scorer):
     command("pick", "out", "--to", "out/best", "--keep", 3, "--stars")
     _, _, err = command("pick", "out", "--to", "out/top", "--keep", 4)
     assert files("out/top") == best(scorer, range(8), 4)
-    assert all(words in err for words in ("Picked 4 of 8", "1 contact sheet", "3 earlier picks"))
+    assert all(words in err for words in ("Picked 4 of 8", "1 contact sheet", "3 earlier keepers"))
 
 
 def test_picking_again_leaves_the_new_picks_and_deletes_nothing(command, scorer):

@@ -5,7 +5,7 @@ import secrets
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -26,16 +26,8 @@ from .instructions import with_own_prompts
 from .outputs import read_output
 from .processes import Processes
 from .prompts import group_images, split_prompts, text_of
-from .results import PipelineEntry, PipelineRanking
 
 SEED_LIMIT = 2**32  # a CPU generator ignores higher bits
-
-
-class _Take(NamedTuple):
-    """What the search holds for one seed."""
-
-    image: Any
-    audio: Any
 
 
 def rerank(
@@ -51,7 +43,7 @@ def rerank(
     min_percentile: float | None = None,
     if_too_few: str | None = None,
     frames: int = FRAMES,
-) -> PipelineRanking:
+) -> Ranking:
     """A pipeline's images or clips, best first.
 
     An output doesn't say how many prompts it came from. For several, pass them or their
@@ -62,9 +54,7 @@ def rerank(
     """
     found = read_output(output, pipe)
     groups = group_images(prompts, len(found.images))
-    texts = {
-        position: group.text for group in groups for position in group.positions if group.text is not None
-    }
+    texts = {at: group.text for group in groups for at in group.positions if group.text is not None}
     own = [texts[position] for position in sorted(texts)] or None
     formula = with_own_prompts(_scorer_for(pipe, scorer).formula, own, prompt_weight, pipe)
     formula.check_count(len(found.images))
@@ -82,9 +72,9 @@ def rerank(
         reached &= kept.reached
         for entry in kept.entries:
             position = group.positions[entry.index]
-            placed = replace(entry, index=position, prompt=prompt, nsfw=found.flags[position])
-            entries.append(PipelineEntry(**vars(placed), audio=found.audio[position]))
-    return PipelineRanking(tuple(entries), len(verdicts), found.stacked, reached)
+            nsfw, audio = found.flags[position], found.audio[position]
+            entries.append(replace(entry, index=position, prompt=prompt, nsfw=nsfw, audio=audio))
+    return Ranking(tuple(entries), len(verdicts), found.stacked, reached)
 
 
 def best_of_n(
@@ -106,7 +96,7 @@ def best_of_n(
     callback: Callable[[Candidate], object] | None = None,
     distributed: bool = False,
     **pipeline_arguments: Any,
-) -> PipelineRanking:
+) -> Ranking:
     """Generates with the seeds `seed`, `seed + 1` and so on, and returns the best `keep`.
 
     `pipe(prompt, generator=torch.Generator().manual_seed(s), ...)` gives a winner again.
@@ -155,7 +145,7 @@ def best_of_n(
     def report(candidate: Candidate) -> None:
         bar.update()
         if callback and candidate.image is not None:  # it is with the process that made it
-            callback(replace(candidate, image=candidate.image.image))
+            callback(candidate)
 
     try:
         with bar, fleeting_step_bars(pipe):
@@ -179,20 +169,19 @@ def best_of_n(
         entries = [entry for entry in entries if entry.image is not None]
     elif processes.count > 1:
         made = [
-            (place, _Take(*map(_on_host, entry.image)))
+            (place, replace(entry, image=_on_host(entry.image), audio=_on_host(entry.audio)))
             for place, entry in enumerate(entries)
             if entry.image is not None
         ]
-        images = dict(processes.gather(made))
-        entries = [replace(entry, image=images[place]) for place, entry in enumerate(entries)]
+        by_place = dict(processes.gather(made))
+        entries = [by_place[place] for place in range(len(entries))]
     reached = all(search.reached for search in searches)
     if not reached and not interrupted:
         filled = "" if if_too_few == "skip" else "; these are the best found"
         warnings.warn(f"Fewer than {min(keep, n)} of {n} images met the minimum{filled}.", stacklevel=2)
-    winners = tuple(PipelineEntry(**vars(entry) | entry.image._asdict()) for entry in entries)
-    stacked = len({getattr(entry.image, "shape", None) for entry in winners} - {None}) == 1
+    stacked = len({getattr(entry.image, "shape", None) for entry in entries} - {None}) == 1
     tried = sum(len(search.tried) for search in searches)
-    return PipelineRanking(winners, tried, stacked, reached, interrupted)
+    return Ranking(tuple(entries), tried, stacked, reached, interrupted)
 
 
 def _generator(
@@ -206,10 +195,10 @@ def _generator(
             verdicts = output.verdicts(formula, frames, subjects)
             for row, verdict in enumerate(verdicts):
                 seed = next(remaining)
-                take = _Take(_alone(output.images[row]), _alone(output.audio[row]))
-                made[seed] = Candidate(seed, take, verdict, output.flags[row])
+                image, audio = _alone(output.images[row]), _alone(output.audio[row])
+                made[seed] = Candidate(seed, image, verdict, output.flags[row], audio)
         # Only verdicts travel. Every process then makes the same choices, in the same order.
-        others = processes.gather([replace(candidate, image=None) for candidate in made.values()])
+        others = processes.gather([candidate.emptied() for candidate in made.values()])
         everyone = {candidate.seed: candidate for candidate in others} | made
         return [everyone[seed] for seed in seeds]
 

@@ -118,13 +118,8 @@ def fit_audience(
     history, best = descend(
         head.network, losses, row, epochs, _LEARNING_RATE, _WEIGHT_DECAY, "val_loss", anneal=True
     )
-    return Fit(
-        head.eval(),
-        {side: measure(side) for side in measured},
-        history,
-        best,
-        {"regime": regime, "epoch": best + 1},
-    )
+    metrics = {side: measure(side) for side in measured}
+    return Fit(head.eval(), metrics, history, best, {"regime": regime, "epoch": best + 1})
 
 
 def _new_head(

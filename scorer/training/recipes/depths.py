@@ -55,14 +55,6 @@ def single_choices(dataset: Dataset, side: Tensor, generator: torch.Generator) -
     return Pairs.join(parts)
 
 
-def held_out_sharpness(
-    dataset: Dataset, folds: list[Tensor], scores: Tensor, generator: torch.Generator
-) -> float:
-    """`scores` has a column for each fold, from a fit that didn't see it."""
-    pairs, leads = _held_out([single_choices(dataset, fold, generator) for fold in folds], scores)
-    return pairs.sharpness(leads)
-
-
 def fit_multidepth(
     layout: Layout,
     dataset: Dataset,
@@ -95,7 +87,8 @@ def fit_multidepth(
         mixes[place, :, place] = shares  # for the curves
     mixes[-1, torch.arange(len(layout.emphases)), best] = shares
     mixed = scores @ mixes.flatten(1).T
-    sharpness = held_out_sharpness(dataset, folds, mixed[:, :, -1], generator)
+    single, single_leads = _held_out([single_choices(dataset, fold, generator) for fold in folds], mixed)
+    sharpness = single.sharpness(single_leads[:, -1])
     head.weight = weights[:, -1] @ mixes[-1].flatten() * sharpness
 
     seen = Pairs.join([choices["train"], choices["val"]])
@@ -123,6 +116,7 @@ def fit_multidepth(
 
 
 def _held_out(by_fold: list[Pairs], scores: Tensor) -> tuple[Pairs, Tensor]:
+    """The folds' pairs and their leads. `scores` has a column for each fold, from a fit without it."""
     return Pairs.join(by_fold), torch.cat(
         [pairs.leads(scores[:, fold]) for fold, pairs in enumerate(by_fold)]
     )

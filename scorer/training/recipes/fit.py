@@ -1,6 +1,6 @@
 """What every recipe gives back, and the choices that they are all measured on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -35,7 +35,5 @@ def choices_within(dataset: Dataset, side: Tensor, gap: float, generator: torch.
                 means / (known.max() - known.min()), _ROUNDS, gap, generator, dataset.prompts
             )
             # On average as strong as a plain choice.
-            parts.append(
-                Pairs(sampled.first, sampled.second, sampled.outcome, sampled.weight / sampled.weight.mean())
-            )
+            parts.append(replace(sampled, weight=sampled.weight / sampled.weight.mean()))
     return Pairs.join(parts)

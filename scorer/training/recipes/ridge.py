@@ -15,22 +15,22 @@ def prior(layout: Layout, emphasis: str, penalty: float) -> Tensor:
     return torch.tensor(layout.emphases[emphasis]).repeat_interleave(per_part) / (per_part * penalty)
 
 
-def solve(inputs: Tensor, problems: Sequence[Pairs], priors: Tensor) -> Tensor:
-    """Weights (inputs, problems, priors) that make each pair's lead match its outcome.
+def solve(inputs: Tensor, pair_sets: Sequence[Pairs], priors: Tensor) -> Tensor:
+    """Weights (inputs, pair_sets, priors) that make each pair's lead match its outcome.
 
     Conjugate gradients keep time and memory linear in images and pairs.
     """
     images, count = len(inputs), priors.shape[1]
-    root = priors.sqrt().repeat(1, len(problems))
-    laplacians = [_laplacian(pairs, images) for pairs in problems]
+    root = priors.sqrt().repeat(1, len(pair_sets))
+    laplacians = [_laplacian(pairs, images) for pairs in pair_sets]
 
     def apply(vectors: Tensor) -> Tensor:
         scores = (inputs @ (root * vectors)).split(count, dim=1)
         pulls = [laplacian @ part.contiguous() for laplacian, part in zip(laplacians, scores, strict=True)]
         return root * (torch.cat(pulls, dim=1).T @ inputs).T + vectors
 
-    wanted = torch.zeros(images, len(problems))
-    for column, pairs in zip(wanted.T, problems, strict=True):
+    wanted = torch.zeros(images, len(pair_sets))
+    for column, pairs in zip(wanted.T, pair_sets, strict=True):
         pull = pairs.weight * pairs.outcome
         column.index_add_(0, pairs.first, pull).index_add_(0, pairs.second, -pull)
     residual = root * (inputs.T @ wanted).repeat_interleave(count, dim=1)
@@ -46,7 +46,7 @@ def solve(inputs: Tensor, problems: Sequence[Pairs], priors: Tensor) -> Tensor:
         residual.addcmul_(image, -step)
         size, before = residual.square().sum(dim=0), size
         direction = residual + direction * (size / before.clamp(min=1e-30)) * (size > enough)
-    return (root * solution).unflatten(1, (len(problems), count))
+    return (root * solution).unflatten(1, (len(pair_sets), count))
 
 
 def _laplacian(pairs: Pairs, images: int) -> Tensor:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
@@ -202,10 +202,7 @@ def _add_groups(dataset: Dataset, table: Table, numbers: Iterable[int | None], r
 
 def _add_choices(dataset: Dataset, table: Table, index: ImageIndex, meanings: Mapping[str, str]) -> None:
     sides = ("image_a", "image_b") if "image_a" in table.roles else ("winner", "loser")
-    if sides[0] == "winner":
-        outcomes: list[float | None] = [1.0] * len(table)
-    else:
-        outcomes = _outcomes(table, meanings)
+    outcomes = [1.0] * len(table) if sides[0] == "winner" else _outcomes(table, meanings)
     strengths = table.numbers("strength", default=1.0)
     if min(strengths) < 0:
         raise InputError(
@@ -218,7 +215,7 @@ def _add_choices(dataset: Dataset, table: Table, index: ImageIndex, meanings: Ma
     dataset.choices.append((table.path, pairs[outcome.isfinite() & (pairs.weight > 0) & (first != second)]))
 
 
-def _outcomes(table: Table, meanings: Mapping[str, str]) -> list[float | None]:
+def _outcomes(table: Table, meanings: Mapping[str, str]) -> Sequence[float | None]:
     labels = table.cells("choice")
     outcomes = []
     for row, (label, first, second) in enumerate(

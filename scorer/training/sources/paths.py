@@ -1,13 +1,14 @@
 """Finds the image files that a table names."""
 
 import os
-import unicodedata
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from ...errors import ImageError, InputError
 from ...images.decoder import opened
 from ...images.folders import find_images
 from ...images.inputs import content_key
+from ...storage.text import folded
 from .comparisons import labelled_keys
 from .tables import Table
 
@@ -24,10 +25,9 @@ class ImageIndex:
         self.gone: dict[int, tuple[Path, bytes]] = {}
         self._by_path: dict[Path, int] = {}
         self._by_key: dict[bytes, int] = {}
-        self._listings: dict[Path, dict[str, list[str]]] = {}
-        self._names: dict[Path, dict[str, list[Path]]] = {}
         self._labelled: dict[bytes, int] = {}
-        self._contents: dict[Path, dict[bytes, Path]] = {}
+        # Each folder is read once for this index.
+        self._listing, self._by_name, self._by_content = cache(_listing), cache(_by_name), cache(_by_content)
 
     def add(self, table: Table, role: str) -> list[int]:
         """The number of the image in each row. Every file is checked now, before the long work."""
@@ -38,17 +38,17 @@ class ImageIndex:
                 for row, each in enumerate(zip(cells, keys, strict=True))
             ]
         numbers: dict[str, int] = {}
-        problems = []
+        errors = []
         for row, cell in enumerate(cells):
             if cell not in numbers:
                 try:
                     numbers[cell] = self._add(self.locate(table, cell), table.where(row))
                 except ImageError as error:
                     numbers[cell] = -1
-                    problems.append(f"{table.where(row)}: {cell}: {error}")
-        if problems:
-            more = [f"... and {len(problems) - 10} more"] if len(problems) > 10 else []
-            raise InputError("\n".join(problems[:10] + more))
+                    errors.append(f"{table.where(row)}: {cell}: {error}")
+        if errors:
+            more = [f"... and {len(errors) - 10} more"] if len(errors) > 10 else []
+            raise InputError("\n".join(errors[:10] + more))
         return [numbers[cell] for cell in cells]
 
     def known(self, table: Table, cell: str) -> int | None:
@@ -65,10 +65,10 @@ class ImageIndex:
             return root / cell
         path = root
         for part in Path(cell.replace("\\", "/")).parts:
-            matches = [] if os.path.exists(path / part) else self._listing(path).get(_fold(part), [])
+            matches = [] if os.path.exists(path / part) else self._listing(path).get(folded(part), [])
             path /= matches[0] if len(matches) == 1 else part
         if not os.path.isfile(path):
-            named = self._by_name(root).get(_fold(cell), [])
+            named = self._by_name(root).get(folded(cell), [])
             if len(named) == 1:
                 return named[0]
             if named:
@@ -106,26 +106,24 @@ class ImageIndex:
                 self.origins.append(table.where(row))
         return self._labelled[key]
 
-    def _by_content(self, root: Path) -> dict[bytes, Path]:
-        if root not in self._contents:
-            found = find_images([root], unreadable=lambda *_: None)
-            self._contents[root] = {_labelling_key(path): path for path in found}
-        return self._contents[root]
 
-    def _by_name(self, root: Path) -> dict[str, list[Path]]:
-        if root not in self._names:
-            names = self._names[root] = {}
-            for path in find_images([root], unreadable=lambda *_: None):
-                for name in (path.name, path.stem):
-                    names.setdefault(_fold(name), []).append(path)
-        return self._names[root]
+def _by_content(root: Path) -> dict[bytes, Path]:
+    return {_labelling_key(path): path for path in find_images([root], unreadable=lambda *_: None)}
 
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
-        if folder not in self._listings:
-            listing = self._listings[folder] = {}
-            for name in os.listdir(folder) if os.path.isdir(folder) else []:
-                listing.setdefault(_fold(name), []).append(name)
-        return self._listings[folder]
+
+def _by_name(root: Path) -> dict[str, list[Path]]:
+    names: dict[str, list[Path]] = {}
+    for path in find_images([root], unreadable=lambda *_: None):
+        for name in (path.name, path.stem):
+            names.setdefault(folded(name), []).append(path)
+    return names
+
+
+def _listing(folder: Path) -> dict[str, list[str]]:
+    listing: dict[str, list[str]] = {}
+    for name in os.listdir(folder) if os.path.isdir(folder) else []:
+        listing.setdefault(folded(name), []).append(name)
+    return listing
 
 
 def _labelling_key(path: Path) -> bytes:
@@ -133,7 +131,3 @@ def _labelling_key(path: Path) -> bytes:
         return content_key(path, "center")
     except ImageError:
         return b""
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

@@ -33,20 +33,19 @@ class Split:
         return [used & (cluster % count == fold) for fold in range(count)]
 
 
-class _Clusters:
-    def __init__(self, size: int) -> None:
-        self._parent = list(range(size))
+def _roots(size: int, links: Iterable[tuple[int, int]]) -> list[int]:
+    """For each image, the one that stands for all that it is linked to."""
+    parent = list(range(size))
 
-    def find(self, image: int) -> int:
-        while self._parent[image] != image:
-            self._parent[image] = self._parent[self._parent[image]]
-            image = self._parent[image]
+    def find(image: int) -> int:
+        while parent[image] != image:
+            parent[image] = parent[parent[image]]
+            image = parent[image]
         return image
 
-    def join(self, links: Iterable[tuple[int, int]]) -> list[int]:
-        for first, second in links:
-            self._parent[self.find(first)] = self.find(second)
-        return [self.find(image) for image in range(len(self._parent))]
+    for first, second in links:
+        parent[find(first)] = find(second)
+    return list(map(find, range(size)))
 
 
 def cluster_names(dataset: Dataset) -> list[str]:
@@ -60,10 +59,10 @@ def cluster_names(dataset: Dataset) -> list[str]:
     ]
     # A few images compared only with each other are a case in all but name. Where comparisons
     # link most images, each stands alone, and pairs that cross the split are dropped.
-    linked = _Clusters(len(dataset)).join(same_case + compared)
+    linked = _roots(len(dataset), same_case + compared)
     sizes = Counter(linked)
     small = [link for link in compared if sizes[linked[link[0]]] <= max(2, len(dataset) // 20)]
-    roots = _Clusters(len(dataset)).join(same_case + small)
+    roots = _roots(len(dataset), same_case + small)
     names: dict[int, str] = {}
     candidates = [(image, f"case {group}") for image, group in dataset.groups]
     for image, name in candidates + [(image, f"image {key.hex()}") for image, key in enumerate(dataset.keys)]:
