@@ -12,7 +12,7 @@ from .traits import Traits
 
 
 class AudienceHead(HeadModule):
-    """Scores are on the scale of the ratings."""
+    """A head that scores for one audience, on the scale of the ratings."""
 
     kind = "audience"
     projection: Tensor
@@ -65,7 +65,7 @@ class AudienceHead(HeadModule):
         return standardised @ self.projection
 
     def predict(self, components: Tensor, codes: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Histograms and scores, for a code each or for the head's own audience."""
+        """Predicts histograms and scores, for a code each or for the head's own audience."""
         if codes is None:
             codes = self.audience.expand(len(components), -1)
         histograms, shifts = self.network(components, codes - self.population)

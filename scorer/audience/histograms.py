@@ -15,7 +15,7 @@ def levels_of(ratings: Tensor) -> Tensor:
 
 
 def histograms_of(ratings: Tensor, levels: Tensor) -> Tensor:
-    """(ratings, levels). One between two levels is shared by them, which keeps its mean."""
+    """Histograms, (ratings, levels). A rating between two levels is shared, which keeps its mean."""
     ratings = ratings.clamp(levels[0], levels[-1])
     upper = torch.searchsorted(levels, ratings).clamp(1, len(levels) - 1)[:, None]
     share = (ratings[:, None] - levels[upper - 1]) / (levels[upper] - levels[upper - 1])
@@ -30,7 +30,7 @@ def distance(first: Tensor, second: Tensor) -> Tensor:
 
 
 def group_means(groups: Tensor, members: Tensor, values: Tensor, count: int) -> Tensor:
-    """(count, columns): for each group, the mean of the rows of `values` that its `members` name."""
+    """For each of `count` groups, the mean of the rows of `values` that its `members` name."""
     sizes = torch.bincount(groups, minlength=count)
     weights = torch.sparse_coo_tensor(
         torch.stack([groups, members]), 1 / sizes[groups], (count, len(values)), check_invariants=False

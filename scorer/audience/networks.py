@@ -43,7 +43,7 @@ class NimaTrait(Nima):
 
 
 class _Personal(Nima):
-    """The histogram is everyone's; the traits act through the shift."""
+    """A network whose histogram is everyone's, and whose traits act through the shift."""
 
     gives_audience_histogram = False
 

@@ -38,7 +38,7 @@ class Raters:
 
 class Trait:
     def __init__(self, name: str, values: list[str], shares: list[float], edges: list[float]) -> None:
-        """`shares` are the population's. A numeric trait has `edges` between its values."""
+        """Takes the population's `shares` and, for a numeric trait, the `edges` between its values."""
         self.name, self.values, self.shares, self.edges = name, values, shares, edges
         self._places = {self._key(value): place for place, value in enumerate(values)}
 
@@ -117,7 +117,7 @@ class Traits:
 
     @classmethod
     def of(cls, raters: Raters) -> "Traits":
-        """From those who gave at least one of the ratings."""
+        """The traits of those raters who gave at least one of the ratings."""
         present = raters.of_rows.unique().tolist()
         found = [Trait.of(name, [cells[rater] for rater in present]) for name, cells in raters.traits.items()]
         if sum(len(trait.values) for trait in found) > MAX_VALUES:
@@ -138,13 +138,13 @@ class Traits:
         raise InputError(f"Unknown trait {name!r}. This model knows: {', '.join(self) or 'none'}.")
 
     def code(self, audience: Mapping[str, Any]) -> Tensor:
-        """A trait that is left out takes the population's distribution."""
+        """An audience's code, in which a trait that is left out has the population's distribution."""
         wanted = {self.find(name).name: value for name, value in audience.items() if value is not None}
         parts = [t.mix(wanted[t.name]) if t.name in wanted else torch.tensor(t.shares) for t in self.all]
         return torch.cat([torch.zeros(0), *parts])
 
     def codes(self, raters: Raters) -> Tensor:
-        """(raters, values). A missing or unseen value takes the population's distribution."""
+        """A code for each rater, where a missing or unseen value has the population's distribution."""
         cells = {plain(name): column for name, column in raters.traits.items()}
         parts = [torch.zeros(len(raters.ids), 0)]
         for trait in self.all:

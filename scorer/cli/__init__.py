@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0, or 1 if some files could not be read, or 2 on an error."""
+    """Runs a command, and returns 0, or 1 if some files could not be read, or 2 on an error."""
     try:
         from .commands import dispatch  # here, because it takes seconds, in which people press Ctrl-C
 

@@ -30,7 +30,7 @@ COMMANDS = (
 
 
 def dispatch(arguments: Sequence[str] | None) -> int:
-    """Returns 0, or 1 if some files could not be read, or 2 on an error."""
+    """Runs the command that the arguments name, and returns its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     options = _parser(arguments[0] if arguments else None).parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -51,7 +51,7 @@ def dispatch(arguments: Sequence[str] | None) -> int:
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    """Only the chosen command is imported, since that loads torch, which takes seconds."""
+    """Builds the parser. It imports only the chosen command, since torch takes seconds to load."""
     parser = argparse.ArgumentParser("dino-aesthetic", description="Picks the best of your images.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version_of('dino-aesthetic')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -30,7 +30,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    """What it prints is for pasting, so it leaves out the user's name."""
+    """Prints a report for pasting, which therefore leaves out the user's name."""
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
     print(", ".join(f"{name} {version_of(name)}" for name in _PACKAGES))
     device = choose_device(options.device)

@@ -1,4 +1,4 @@
-"""Tables for standard output; progress and problems for standard error."""
+"""Tables for standard output; progress and messages for standard error."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 
 def printable(text: object, keep: str = "") -> str:
-    """A file's name must not be able to steer the terminal."""
+    """Escapes control characters, so that a file's name can't steer the terminal."""
     return re.sub(
         r"[\x00-\x1f\x7f-\x9f]",
         lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1],
@@ -24,12 +24,12 @@ def say(message: object) -> None:
 
 
 def discard_output() -> None:
-    """Once the reader of standard output, such as head, has left."""
+    """Throws further output away, for when the next program, such as head, has left."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text: Sequence[int] = (0,)) -> None:
-    """The columns in `text` are aligned left, and the rest right."""
+    """Prints a table, with the columns in `text` aligned left and the rest right."""
     lines = [list(header), *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

@@ -1,1 +1,1 @@
-"""Whether one folder of generations is better than another."""
+"""Pairs the images of folders, and says which folder is better."""

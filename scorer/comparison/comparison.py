@@ -35,7 +35,7 @@ class Pair:
 
     @property
     def lead(self) -> float:
-        """Of b over a. A failed image loses to any real one."""
+        """The lead of b's score over a's. A failed image loses to any real one."""
         first, second = self.a.verdict, self.b.verdict
         if (first.problem and second.problem) or (self.a.key and self.a.key == self.b.key):
             return 0.0
@@ -47,7 +47,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Of two folders. Wins and the win rate are those of `b`, over `a`."""
+    """The result for two folders. Wins and the win rate are those of `b`, over `a`."""
 
     a: str
     b: str
@@ -84,7 +84,7 @@ def compare(
     prompt_weight: float | None = None,
     progress: Progress | None = None,
 ) -> list[Comparison]:
-    """Each folder against each one before it, pair by pair of images with the same prompt and seed.
+    """Compares each folder with each one before it, by pairs of images with one prompt and seed.
 
     Images without that metadata pair by name, and one with no certain partner is left out.
     A `prompt_weight` of None is the model's own.
@@ -93,7 +93,7 @@ def compare(
 
 
 class Comparer:
-    """Making one pairs the files, which takes no model. `run` scores them."""
+    """Compares folders. Making one pairs the files, which takes no model; `run` scores them."""
 
     def __init__(
         self, folders: Sequence[PathLike], unreadable: Unreadable = warn_unread, note: Note = warn
@@ -140,12 +140,12 @@ class Comparer:
             self._check_some(pairs, a, b)
             alone = _others(left, [pair.a for pair in pairs]), _others(right, [pair.b for pair in pairs])
             self._name_unpaired(a, b, alone)
-            by_prompt = _by_prompt(pairs, scorer.formula.store)
-            comparisons.append(_compared(self._names[a], self._names[b], pairs, by_prompt, alone))
+            by_topic = _by_topic(pairs, scorer.formula.store)
+            comparisons.append(_compared(self._names[a], self._names[b], pairs, by_topic, alone))
         return comparisons
 
     def _lent_prompts(self) -> list[dict[Path, str]]:
-        """To be fair, partners all have a prompt to follow or all have none. It may be another's."""
+        """Each file's prompt, which may be a partner's, so that partners all have one or none does."""
         circles: dict[tuple[int, Path], set[tuple[int, Path]]] = {}
         for sides, pairing in self._pairings.items():
             for places in pairing.pairs:
@@ -198,8 +198,8 @@ def _listed(paths: Sequence[Path]) -> str:
     return ", ".join(map(str, paths[:_NAMED])) + more
 
 
-def _by_prompt(pairs: list[Pair], store: Store | None) -> list[list[Pair]]:
-    """A pair without a prompt is one of its own, unless it repeats a picture of another such pair."""
+def _by_topic(pairs: list[Pair], store: Store | None) -> list[list[Pair]]:
+    """Groups pairs by topic. One with no topic stands alone, or with those that repeat its pictures."""
     groups: dict[str | int, list[Pair]] = defaultdict(list)
     unknown: list[Pair] = []
     for pair in pairs:
@@ -218,9 +218,9 @@ def _by_prompt(pairs: list[Pair], store: Store | None) -> list[list[Pair]]:
 
 
 def _compared(
-    a: str, b: str, pairs: list[Pair], by_prompt: list[list[Pair]], alone: tuple[list[Path], list[Path]]
+    a: str, b: str, pairs: list[Pair], by_topic: list[list[Pair]], alone: tuple[list[Path], list[Path]]
 ) -> Comparison:
-    rates = [fmean(0.5 if pair.lead == 0 else pair.lead > 0 for pair in group) for group in by_prompt]
+    rates = [fmean(0.5 if pair.lead == 0 else pair.lead > 0 for pair in group) for group in by_topic]
     wins, losses = sum(pair.lead > 0 for pair in pairs), sum(pair.lead < 0 for pair in pairs)
     mean_a, terms_a = _means([pair.a for pair in pairs])
     mean_b, terms_b = _means([pair.b for pair in pairs])

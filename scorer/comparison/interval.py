@@ -9,7 +9,7 @@ _LEVELS = 200  # rates are rounded to this many, so that the work doesn't grow w
 
 
 def interval(rates: Sequence[float]) -> tuple[float, float]:
-    """95% for the mean of these rates, one for each prompt.
+    """The 95% interval for the mean of these rates, of which each prompt has one.
 
     It resamples prompts, with random weights in place of whole draws (the Bayesian bootstrap).
     A plain bootstrap is far too sure of a few prompts: five wins of five give 100% to 100%. So the

@@ -40,12 +40,12 @@ class _File:
 
     @property
     def asked(self) -> Hashable:
-        """Its prompt and seed, or None if either is unknown."""
+        """The file's topic and seed, or None if either is unknown."""
         return (self.topic, self.origin.seeds) if self.topic and self.origin.seeds else None
 
     @property
     def request(self) -> Hashable:
-        """Its prompt, seed and input pictures, or None if too little is known."""
+        """The file's topic, seed and input pictures, or None if too little is known."""
         inputs = self.origin.inputs
         return (self.topic, self.origin.seeds, inputs) if inputs else self.asked
 
@@ -85,7 +85,7 @@ def pair_up(a: Side, b: Side) -> Pairing:
 
 
 def _identical(left: list[_File], right: list[_File]) -> Iterator[tuple[_File, _File]]:
-    """Files with the same bytes, whatever they are called. Namesakes with the same pixels go first."""
+    """Pairs files with the same bytes, whatever their names. Namesakes with the same pixels go first."""
     sizes = {file.size for file in left} & {file.size for file in right}
     digests = {}
     for file in left + right:
@@ -124,7 +124,7 @@ def _may_pair(a: _File, b: _File) -> bool:
 
 
 def _disagree(a: _File, b: _File) -> bool:
-    """Every ComfyUI folder has a ComfyUI_00001_.png, so a name alone proves nothing."""
+    """Whether two files' metadata conflict, as it may for two that are called ComfyUI_00001_.png."""
     ours, theirs = set(a.origin.inputs), set(b.origin.inputs)
     return (
         bool(a.topic and b.topic and a.topic != b.topic)

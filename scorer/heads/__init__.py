@@ -1,1 +1,1 @@
-"""From features to scores: the kinds of head, their file, and the named models."""
+"""Turns features into scores: the kinds of head, their file, and the named models."""

@@ -23,7 +23,7 @@ class Calibration:
 
     @classmethod
     def of(cls, values: ArrayLike, features: Tensor | None = None) -> "Calibration":
-        """`features` are those of the images, or of a fair sample of them."""
+        """Calibrates on some images' scores. `features` are theirs, or those of a fair sample."""
         scores = np.asarray(values)
         if len(scores) < FEWEST_IMAGES:
             raise InputError(
@@ -38,14 +38,14 @@ class Calibration:
         return cls(_tensor(np.quantile(scores, _LEVELS)), features)
 
     def percentiles(self, scores: ArrayLike) -> NDArray[np.float32]:
-        """From 0 to 100; NaN stays NaN."""
+        """Each score's percentile, from 0 to 100. NaN stays NaN."""
         levels = np.linspace(0, 100, len(self.quantiles))
         return np.asarray(np.interp(np.asarray(scores), self.quantiles.numpy(), levels), np.float32)
 
     def moved(
         self, before: Callable[[Tensor], Tensor], after: Callable[[Tensor], Tensor]
     ) -> "Calibration | None":
-        """For another head on the same images: each quantile moves as it does among those that were kept."""
+        """The calibration for another head: each quantile moves as it does among the references."""
         if self.reference is None:
             return None
         levels = np.linspace(0, 1, len(self.quantiles))
@@ -53,7 +53,7 @@ class Calibration:
         return replace(self, quantiles=_tensor(np.sort(self.quantiles.numpy() + new - old)))
 
     def plus(self, other: "Calibration", weight: float) -> "Calibration":
-        """For the sum of two scores, taken to be unrelated."""
+        """The calibration for the sum of two scores, which are taken to be unrelated."""
         sums = np.add.outer(self.quantiles.numpy(), weight * other.quantiles.numpy())
         return Calibration(_tensor(np.quantile(sums, _LEVELS)))
 

@@ -38,7 +38,7 @@ def read_content(path: Path) -> dict[str, Any]:
 
 
 def backbone_in(content: dict[str, Any], path: Path, expected: BackboneSpec | None) -> BackboneSpec:
-    """A named model's own file may call its backbone anything, as the published recipe doesn't look."""
+    """The backbone that a file is for. A named model's own may state any, as its recipe doesn't look."""
     width, stated = content["input_dim"], content.get("backbone")
     if stated and (expected is None or find_backbone(str(stated))):
         return backbone_named(str(stated), path)

@@ -41,7 +41,7 @@ _FORMAT_1_SETTINGS = {"taste": {"parts": [4, 6, 7, 9, 10, 12, 15, 16, 17]}}
 
 
 def check_head_target(path: PathLike, head: Head | None = None) -> None:
-    """Refuses what `write_head` would. Call it before long work."""
+    """Refuses a path that `write_head` would refuse, so that long work isn't done in vain."""
     if Path(path).suffix.lower() not in HEAD_EXTENSIONS:
         raise InputError(f"A head file's name ends in .safetensors, which {path} doesn't. Rename it.")
     if head is not None and is_published(path) and not isinstance(head.module, PublishedHead):
@@ -70,7 +70,7 @@ def write_head(head: Head, path: PathLike) -> None:
 def read_head_file(
     path: Path, kinds: Iterable[type[HeadModule]], expected: BackboneSpec | None = None
 ) -> Head:
-    """`expected` is the backbone of the named model whose head this should be."""
+    """Reads a head in either layout. `expected` is the backbone, if it is a named model's head."""
     with reading(path, "head"), plain_torch(), torch.inference_mode(False):
         if is_published(path):
             details = read_content(path)

@@ -20,7 +20,7 @@ class HeadModule(nn.Module):
 
     @property
     def sharpness(self) -> float:
-        """The log-odds of being picked that one point of score is worth."""
+        """The log-odds of being preferred that one point of score is worth."""
         return 1.0
 
     def describe(self) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""From whatever a caller passes to the pixels that a person would see."""
+"""Turns whatever a caller passes into the pixels that a person would see."""

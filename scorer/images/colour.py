@@ -11,7 +11,7 @@ _PROBE = np.stack(np.meshgrid(*[np.linspace(0, 255, 12).astype(np.uint8)] * 3), 
 
 
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """An 8-bit picture without alpha, as RGB."""
+    """Converts an 8-bit picture without alpha from its profile to sRGB."""
     transform = transform_of(profile)
     # Viewers ignore a profile for another colour space, such as one left over from a conversion.
     if transform is not None and transform.input_mode == image.mode:
@@ -21,7 +21,7 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 @lru_cache(maxsize=16)
 def transform_of(profile: bytes | None) -> ImageCms.ImageCmsTransform | None:
-    """None for no profile, a damaged one, or one that amounts to sRGB."""
+    """The transform to sRGB, or None for no profile, a damaged one, or one that amounts to sRGB."""
     if not profile:
         return None
     try:

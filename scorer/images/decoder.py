@@ -42,7 +42,7 @@ def check_size(width: int, height: int) -> None:
 
 @contextmanager
 def opened(file: Path | bytes, at_least: int | None = None) -> Iterator[Image.Image]:
-    """A file's first frame, with only its header read. With `at_least`, a JPEG may be smaller."""
+    """Opens a file's first frame, and reads only its header. With `at_least`, a JPEG may be smaller."""
     try:
         source = file if isinstance(file, Path) else io.BytesIO(file)
         with Image.open(source, formats=readable_formats()) as image:
@@ -109,5 +109,5 @@ def _as_seen(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _unreadable(error: Exception) -> ImageError:
-    """Pillow's decoders raise errors of many types for damaged files."""
+    """Our error for a damaged file, for which Pillow's decoders raise many types."""
     return ImageError(f"It can't be read ({error}). Copy or save it again.")

@@ -43,7 +43,7 @@ class State(IntEnum):
 
 
 def inspected(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Tensor, Tensor]:
-    """Whole frames (B, C, H, W) as uint8 RGB, and for each a row of signs, still on the device."""
+    """Gives frames (B, C, H, W) as uint8 RGB, and each one's signs of failure, still on the device."""
     levels, extremes = to_bytes(batch, value_range)
     # Rows first: reducing a channels-last image in one step is many times slower.
     rows = levels.permute(0, 2, 3, 1) if levels.stride(1) == 1 else levels.permute(0, 2, 1, 3)

@@ -21,7 +21,7 @@ def find_images(
     unreadable: Unreadable = warn_unread,
     other: Callable[[Path], object] = lambda _: None,
 ) -> Iterator[Path]:
-    """Files as given, and folders' images in order of name, at any depth.
+    """Yields files as given, and folders' images in order of name, at any depth.
 
     Pictures that can't be read go to `unreadable`, and files that are no pictures to `other`.
     Hidden files and folders are passed over, and links are followed without going round

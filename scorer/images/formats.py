@@ -32,7 +32,7 @@ PICTURE_EXTENSIONS = frozenset([*_FORMAT_OF, *_NO_DECODER.split()])
 
 @cache
 def readable_formats() -> tuple[str, ...]:
-    """Pillow's names for them."""
+    """Pillow's names for the formats that can be read here."""
     Image.init()
     with suppress(ImportError):
         import_module("pillow_heif").register_heif_opener()

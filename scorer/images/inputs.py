@@ -70,7 +70,7 @@ class Item:
         return self.source if isinstance(self.source, Path) else None
 
     def pixels(self, at_least: int | None = None) -> Tensor:
-        """(C, H, W), in the source's own number format."""
+        """The image as (C, H, W), in the source's own number format."""
         if isinstance(self.source, Tensor):
             return self.source
         if isinstance(self.source, Image.Image):
@@ -80,7 +80,7 @@ class Item:
 
 
 def decoded(item: Item) -> Item:
-    """With pixels that can wait: a lender may overwrite its own, and a PIL image is one thread's."""
+    """The item with pixels that can wait: a lender may overwrite its own; a PIL image is one thread's."""
     try:
         pixels = item.pixels()
     except ImageError:
@@ -115,7 +115,7 @@ def content_key(content: Path | bytes | Tensor, salt: str = "") -> bytes:
 
 
 def items_of(images: Images) -> Iterator[Item]:
-    """Lazily, so that memory doesn't follow the length of a generator."""
+    """Yields each single image, lazily, so that memory doesn't follow the length of a generator."""
     if isinstance(images, Item):
         yield images
     elif isinstance(images, (str, os.PathLike)):
@@ -146,7 +146,7 @@ def items_of(images: Images) -> Iterator[Item]:
 
 
 def known_count(images: Images) -> int:
-    """How many there are at least, without using up any iterator."""
+    """How many images there are at least, counted without using up any iterator."""
     if isinstance(images, (list, tuple)):
         return sum(map(known_count, images))
     if isinstance(images, (str, os.PathLike)):

@@ -28,7 +28,7 @@ def check_framing(framing: str) -> str:
 
 
 def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Tensor, Tensor]:
-    """(B, C, H, W) in any format as uint8 RGB over white, and each image's least and greatest level.
+    """Converts (B, C, H, W) to uint8 RGB over white, and gives each image's least and greatest level.
 
     Nothing is read back from the device. `is_finite` tells what the extremes mean.
     """
@@ -54,7 +54,7 @@ def to_bytes(batch: Tensor, value_range: tuple[float, float] | None) -> tuple[Te
 
 
 def is_finite(least: float, most: float, value_range: tuple[float, float] | None) -> bool:
-    """Refuses finite values that can't have been meant as 0..1."""
+    """Whether an image's extremes are finite. It refuses any that can't have been meant as 0..1."""
     finite = math.isfinite(least) and math.isfinite(most)
     if finite and value_range is None and max(-least, most - 255) > 255 * _TOLERANCE:
         raise ImageError(
@@ -65,7 +65,7 @@ def is_finite(least: float, most: float, value_range: tuple[float, float] | None
 
 
 def as_picture(pixels: Tensor, value_range: tuple[float, float] | None = None) -> Image.Image:
-    """(C, H, W) in any format as the RGB picture that is scored."""
+    """Converts (C, H, W) in any format to the RGB picture that is scored."""
     levels = to_bytes(pixels[None], value_range)[0][0]
     return Image.fromarray(levels.permute(1, 2, 0).cpu().contiguous().numpy())
 
@@ -81,7 +81,7 @@ def _natural_range(dtype: torch.dtype) -> tuple[float, float]:
 
 
 def crops_of(batch: Tensor, size: int, framing: str, kernel: str = "bicubic") -> Tensor:
-    """uint8 (B, 3, H, W) as (B, crops, 3, size, size), rounding sizes as torchvision does."""
+    """Cuts uint8 (B, 3, H, W) into (B, crops, 3, size, size), rounding sizes as torchvision does."""
     height, width = batch.shape[2:]
     length = int(size * max(height, width) / min(height, width))
     axis = 2 if height > width else 3
@@ -93,7 +93,7 @@ def crops_of(batch: Tensor, size: int, framing: str, kernel: str = "bicubic") ->
 
 
 def resize(batch: Tensor, height: int, width: int, kernel: str = "bicubic") -> Tensor:
-    """Antialiased, "bicubic" or "bilinear", on uint8. Like Pillow, it rounds between the two passes."""
+    """Resizes uint8 as Pillow does: "bicubic" or "bilinear", antialiased, rounding between passes."""
     rows, columns = batch.shape[2:]
     if _TALL_FIRST and columns != width and rows - height > max(0, 2 * (columns - width)):
         batch = resize_width_first(batch, height, columns, kernel)
@@ -101,7 +101,7 @@ def resize(batch: Tensor, height: int, width: int, kernel: str = "bicubic") -> T
 
 
 def resize_width_first(batch: Tensor, height: int, width: int, kernel: str) -> Tensor:
-    """In the order of torchvision, and of Pillow before version 13."""
+    """Resizes the width and then the height, as torchvision does, and Pillow before version 13."""
     rows, columns = batch.shape[2:]
     if (rows, columns) == (height, width):
         return batch
@@ -115,7 +115,7 @@ def resize_width_first(batch: Tensor, height: int, width: int, kernel: str) -> T
 
 
 def resize_by_matrices(batch: Tensor, height: int, width: int, kernel: str = "bicubic") -> Tensor:
-    """Width, then height, on any device, and equal to Pillow's passes bit for bit."""
+    """Resizes the width and then the height on any device, equal to Pillow bit for bit."""
     values = batch.to(torch.float32, memory_format=torch.contiguous_format)
     for target in (width, height):
         if values.shape[3] != target:
@@ -127,7 +127,7 @@ def resize_by_matrices(batch: Tensor, height: int, width: int, kernel: str = "bi
 
 @lru_cache(maxsize=8)
 def _filter(source: int, target: int, kernel: str, device: torch.device) -> Tensor:
-    """(source, 2 * target) weights of the triangle, or of the cubic with a = -0.5, widened when shrinking.
+    """The (source, 2 * target) weights of a triangle, or a cubic with a = -0.5, widened to shrink.
 
     Pillow rounds them to 22 bits. As two halves of 11, every sum is a whole number that
     float32 holds exactly, even if the host has turned TF32 on.

@@ -1,1 +1,1 @@
-"""The scorer inside other libraries."""
+"""Runs the scorer inside other libraries."""

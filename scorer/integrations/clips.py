@@ -21,7 +21,7 @@ def rank_clips(
     frames: int = FRAMES,
     diversity: float = 0.0,
 ) -> Ranking:
-    """Clips, best first. Each is a sequence of frames, and scores the mean of `frames` of them."""
+    """Ranks clips, best first. Each is a sequence of frames, and scores the mean of `frames` of them."""
     scorer = scorer or Scorer.load()
     selection = Selection(keep, diversity, if_too_few="fill")
     if isinstance(clips, Sized) and len(clips):  # before the long work

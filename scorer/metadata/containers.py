@@ -26,7 +26,7 @@ class UnsupportedError(ValueError):
 
 
 def read_xmp(data: bytes) -> bytes | None:
-    """The packet in the standard place, which `with_xmp` replaces."""
+    """The XMP packet in a file's standard place, which `with_xmp` replaces."""
     packets = (_xmp_in(kind, part) for kind, part in _parts(data) if _is_xmp(kind, part))
     first = next(packets, None)
     if any(packet != first for packet in packets):  # a swap would lose all but one
@@ -48,7 +48,7 @@ def read_png_profiles(data: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def with_xmp(data: bytes, xmp: bytes, score: str, earlier_score: str | None) -> bytes:
-    """A PNG also gets `score` as a text of its own, unless it has another there than `earlier_score`."""
+    """The file with this XMP. A PNG also gets `score` as a text, unless one not `earlier_score` is there."""
     parts = [(kind, part) for kind, part in _parts(data) if not _is_xmp(kind, part)]
     if data.startswith(b"\x89PNG"):
         return _png(parts, xmp, score, earlier_score)
@@ -88,7 +88,7 @@ def _is_png_text(kind: bytes, part: bytes, keyword: bytes | tuple[bytes, ...]) -
 
 
 def _parts(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """They add up to the file. The first is its signature, and the last whatever is left."""
+    """Splits a file into parts that add up to it: its signature first, and whatever is left last."""
     if data.startswith(b"\x89PNG"):
         start, measure = 8, _png_part
     elif data.startswith(b"\xff\xd8"):

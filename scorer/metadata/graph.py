@@ -203,7 +203,7 @@ class _Walk:
         return first, [each for each in passes.values() if each and each.name in later]
 
     def _pass(self, name: str, inputs: dict[str, Any]) -> _Pass | None:
-        """None unless this node generates."""
+        """The pass that this node makes, or None unless it generates."""
         roles = {_ROLES[key] for key in inputs}
         samples = "latent_image" in inputs or (
             "seed" in roles and ("steps" in inputs or "conditioning" in roles)
@@ -340,7 +340,7 @@ def _last_part(prefix: str) -> str:
 
 
 def _is_text(key: str, value: Any) -> bool:
-    """Leaves out names of files and settings, which differ between runs of one prompt."""
+    """Whether a value is prose, and no file name or setting, which differ between runs of one prompt."""
     if not isinstance(value, str) or not value.strip():
         return False
     return bool(_WORDY.search(key) or (" " in value and not _FILE.search(value[-32:])))

@@ -30,7 +30,7 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    """Empty if the file can't be read, which scoring it will then report."""
+    """Reads a file's header, which is empty if the file can't be read. Scoring then reports it."""
     try:
         with opened(path) as image:
             exif = exif_tags(image.info.get("exif", b""))
@@ -84,7 +84,7 @@ def _exif_texts(exif: dict[int, object]) -> dict[str, str]:
 
 
 def _mended(text: str) -> str:
-    """Pillow reads EXIF strings and tEXt chunks as Latin-1, but many programs put UTF-8 there."""
+    """Decodes again a text that Pillow read as Latin-1, since many programs write UTF-8 there."""
     if text.isascii() or isinstance(text, PngImagePlugin.iTXt) or max(text) > "\xff":
         return text
     return _decoded(text.encode("latin-1"))
@@ -100,7 +100,7 @@ def _decoded(data: bytes) -> str:
 
 
 def _png_texts(path: Path) -> dict[str, str]:
-    """Some editors move them behind the pixels, where Pillow finds them only by decoding."""
+    """A PNG's texts, even those behind the pixels, which Pillow finds only by decoding."""
     with path.open("rb") as file:
         file.seek(8)
         stream = PngImagePlugin.PngStream(file)

@@ -30,7 +30,7 @@ class Origin:
 
     @property
     def topic(self) -> str:
-        """The same for all images of one prompt, whatever their LoRA tags. Empty if nothing is known."""
+        """The normalised prompt that groups files, whatever their LoRA tags. Empty if nothing is known."""
         return _topic((self.prompt, *self.texts) if self.prompt else self.texts)
 
     @property

@@ -55,7 +55,7 @@ def _record(
 
 
 def _parameters(texts: Mapping[str, str], key: str) -> Record:
-    """A1111 and its relatives write lines of text, and the others JSON."""
+    """Reads a "parameters" record: lines of text from A1111 and its relatives, or else JSON."""
     try:
         record = parsed(texts[key])
     except json.JSONDecodeError:

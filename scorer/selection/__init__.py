@@ -1,1 +1,1 @@
-"""From verdicts to the images that are kept. Every interface selects through this folder."""
+"""Turns verdicts into the images that are kept. Every interface selects through this folder."""

@@ -45,7 +45,7 @@ class Selection:
         min_percentile: float | None,
         if_too_few: str | None,
     ) -> "Selection":
-        """By default a minimum filters; without one, a ranking only sorts, and has failed images last."""
+        """A ranking's selection: by default a minimum filters, and without one it only sorts."""
         usual = "fill" if min_score is None and min_percentile is None else "skip"
         return cls(keep, diversity, min_score, min_percentile, if_too_few or usual)
 
@@ -64,7 +64,7 @@ class Selection:
         return min(self.keep or total, total)
 
     def kept(self, passing: int, total: int) -> int:
-        """How many to keep, from the top of `order`."""
+        """How many images to keep, from the top of `order`."""
         least = {"skip": 0, "best": 1, "fill": total}[self.if_too_few]
         return min(max(passing, least), self.wanted(total))
 
@@ -73,7 +73,7 @@ class Selection:
         return not self.has_minimum or passing >= min(self.keep or 1, total)
 
     def check_size(self, total: int) -> None:
-        """Call it before the images are scored."""
+        """Refuses more images than diversity can choose among. Call it before they are scored."""
         if self.diversity and self.wanted(total) * total > _DIVERSITY_STEPS:
             raise InputError(
                 f"Diversity can choose at most {_DIVERSITY_STEPS // total} of {total} "
@@ -81,7 +81,7 @@ class Selection:
             )
 
     def order(self, verdicts: Sequence[Verdict]) -> list[int]:
-        """Every position: those that pass, the other real images, then failed ones."""
+        """Every image's position, best first: those that pass, the other real ones, then failed ones."""
         real = [index for index, verdict in enumerate(verdicts) if not verdict.problem]
         real.sort(key=lambda index: -verdicts[index].score)
         passing = [index for index in real if self.passes(verdicts[index])]
@@ -90,7 +90,7 @@ class Selection:
         return self._vary(passing, verdicts) + self._vary(short, verdicts) + failed
 
     def _vary(self, ranked: list[int], verdicts: Sequence[Verdict]) -> list[int]:
-        """After the best, each pick weighs its score against its distance from those before."""
+        """Reorders for variety: each keeper's score is weighed against its distance from those before."""
         wanted = self.wanted(len(ranked))
         if not self.diversity or wanted < 2:
             return ranked

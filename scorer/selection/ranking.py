@@ -47,7 +47,7 @@ class Ranking:
         return cls(tuple(entries), len(verdicts), reached=selection.reached(sum(passed), len(verdicts)))
 
     def split(self, selection: Selection) -> tuple["Ranking", "Ranking"]:
-        """Those that the selection keeps, and the rest."""
+        """Splits the ranking into the images that the selection keeps, and the rest."""
         count = selection.kept(sum(entry.passed for entry in self.entries), len(self.entries))
         return replace(self, entries=self.entries[:count]), replace(self, entries=self.entries[count:])
 
@@ -65,7 +65,7 @@ class Ranking:
 
     @property
     def images(self) -> Any:
-        """One array or tensor if they came as one, or else a list."""
+        """The images in order: one array or tensor if they came as one, or else a list."""
         images = [entry.image for entry in self.entries]
         if not self.stacked or not images:
             return images
@@ -94,7 +94,7 @@ class Ranking:
 
     @property
     def problems(self) -> list[str]:
-        """Empty for a real image; otherwise why it ranks last."""
+        """Why each image ranks last, which is empty for a real image."""
         return [entry.verdict.problem for entry in self.entries]
 
     @property

@@ -32,7 +32,7 @@ class Candidate:
 
 class SeedSearch:
     def __init__(self, selection: Selection, n: int, first_seed: int, seed_limit: int) -> None:
-        """Seeds count up from `first_seed`, and wrap round at `seed_limit`."""
+        """Prepares to try seeds that count up from `first_seed`, and wrap round at `seed_limit`."""
         check_count("n", n)
         check_count("keep", selection.keep)
         self.selection, self.n = selection, n
@@ -71,14 +71,14 @@ class SeedSearch:
                     return
 
     def ranking(self) -> Ranking:
-        """Those that the selection keeps, of all that were tried so far."""
+        """The candidates that the selection keeps, of all that were tried so far."""
         tried = {entry.index: entry for entry in self.everything().entries}
         best = self._best(self._held, self.keep)
         entries = tuple(replace(tried[index], image=held.image, audio=held.audio) for index, held in best)
         return Ranking(entries, len(self.tried), reached=self.reached).split(self.selection)[0]
 
     def everything(self) -> Ranking:
-        """All that was tried, by score alone, without the images."""
+        """Every candidate that was tried, ranked by score alone, without the images."""
         tried, by_score = self.tried, replace(self.selection, diversity=0.0)
         ranking = Ranking.of([None] * len(tried), [candidate.verdict for candidate in tried], by_score)
         entries = (

@@ -16,7 +16,7 @@ from .survey import Shot
 
 
 class Reason(str, Enum):
-    """Each is also the name of a folder of rejects."""
+    """Why a file was kept or not. Each of the latter is also the name of a folder of rejects."""
 
     PICKED = "picked"
     OUTRANKED = "outranked"
@@ -80,7 +80,7 @@ class Outcome:
 def choose(
     shots: Sequence[Shot], rules: Rules, store: Store | None = None, rescore: Rescore = lambda _: ()
 ) -> list[Outcome]:
-    """Those that competed, group by group and best first; then the rest."""
+    """Gives each file's outcome: those that competed, group by group and best first; then the rest."""
     aside, sound, failed = [], [], []
     for shot in shots:
         width, height = shot.header.size

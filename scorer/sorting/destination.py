@@ -32,7 +32,7 @@ _WRITERS = 8  # each waits for the disk most of the time
 
 class Destination:
     def __init__(self, folder: Path, of_keepers: bool, note: Note) -> None:
-        """It holds picks or, if not `of_keepers`, rejects."""
+        """Reads the manifest of a folder of keepers or, if not `of_keepers`, of rejects."""
         self.given, self.folder, self._of_keepers, self._note = folder, folder.resolve(), of_keepers, note
         self._earlier = read_manifest(self.folder)
 
@@ -144,7 +144,7 @@ def _write(places: list[Place]) -> int:
 
 @contextmanager
 def alone_in(folder: Path) -> Iterator[None]:
-    """Two runs would give out the same names."""
+    """Locks a folder against other runs, which would give out the same names."""
     name = xxhash.xxh3_64_hexdigest(os.fsencode(folder.resolve()))
     try:
         lock = FileLock(Path(gettempdir()) / f"dino-aesthetic-{name}.lock").acquire(timeout=0)

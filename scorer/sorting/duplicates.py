@@ -86,7 +86,7 @@ def _fullness(shot: Shot) -> tuple[int, bool]:
 
 
 def _made_alike(a: Shot, b: Shot) -> bool:
-    """Whether their prompts and seeds agree, as far as they are known."""
+    """Whether two files' topics and seeds agree, as far as they are known."""
     one, other = a.header.origin, b.header.origin
     return not one.differs_in_seed(other) and not (one.topic and other.topic and one.topic != other.topic)
 
@@ -129,7 +129,7 @@ def _closest(place: int, near: list[int], miniatures: NDArray[np.uint8]) -> list
 
 
 def _buckets(miniatures: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """(files, tables): a number for each bucket, or -1 where a file is alone in it."""
+    """Each file's bucket in each table, as (files, tables), or -1 where it is alone there."""
     count, cells = len(miniatures), SIDE // 3
     by_cell = miniatures.reshape(count, 3, cells, 3, cells, 3)
     rows = by_cell.sum(axis=1, dtype=np.uint16).sum(axis=2, dtype=np.uint16)

@@ -24,7 +24,7 @@ def grouped(shots: Iterable[Shot], per: str | None) -> list[list[Shot]]:
 
 
 def title_of(shot: Shot, per: str) -> str:
-    """Of the group that it is in."""
+    """The title of the group that a file is in."""
     origin = shot.header.origin
     if isinstance(group_of(shot.path, shot.header, per), Path):
         return f"Folder {shot.path.parent}"

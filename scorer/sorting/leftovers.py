@@ -38,7 +38,7 @@ class Leftover:
 def leftovers(
     rows: list[Row], earlier: Iterable[Row], versions: Mapping[str, str], linked: Container[str]
 ) -> list[Leftover]:
-    """One for each of the `rows`, which are those of the `earlier` manifest that name a copy.
+    """A leftover for each of the `rows`, which are those of the `earlier` manifest that name a copy.
 
     `versions` has every file of this run, and `linked` every file that one of them is a link to.
     """

@@ -63,7 +63,7 @@ class Listing:
         self._unreadable(path, reason)
 
     def images(self, quietly: bool = False) -> Iterator[tuple[Path, Header]]:
-        """In order of name, in constant memory."""
+        """Yields each image with its header, in order of name and in constant memory."""
         sheets = copies = 0
         self.others.clear()
         for path in self._walk((lambda *_: None) if quietly else self.unreadable, self._count_other):
@@ -79,19 +79,19 @@ class Listing:
             self.note(f"Passed over {counted(copies, 'earlier keeper')} of images that are here themselves.")
 
     def note_others(self, used: Iterable[str] = ()) -> None:
-        """Once the images are done. `used` are the extensions of files that were sidecars after all."""
+        """Says, after the images, what else was there. `used` has the extensions of the sidecars."""
         others = self.others - Counter(used)
         if others:
             kinds = ", ".join(f"{count} {kind}" for kind, count in others.most_common(8))
             self.note(f"Passed over files that are not pictures: {kinds}{', and more' * (len(others) > 8)}.")
 
     def relative(self, path: Path) -> Path:
-        """Its place under the folder that holds everything that was given."""
+        """A path's place under the folder that holds everything that was given."""
         absolute = Path(os.path.abspath(path))
         return absolute.relative_to(self._base or absolute.anchor)
 
     def real(self, path: Path) -> Path:
-        """Absolute, through any linked folders."""
+        """The absolute path, through any linked folders."""
         parent = path.parent
         if parent not in self._real_folders:
             self._real_folders[parent] = parent.resolve()
@@ -125,7 +125,7 @@ class Listing:
                 yield path
 
     def _is_earlier_copy(self, path: Path) -> bool:
-        """Whether `pick` made it from a file that is in this listing, and neither has changed since."""
+        """Whether `pick` copied this file from one in this listing, and neither has changed since."""
         real = self.real(path)
         row = next((rows[str(real)] for rows in self._copies_above(real.parent) if str(real) in rows), None)
         if row is None:
@@ -138,7 +138,7 @@ class Listing:
         return self._passed_over[real]
 
     def _copies_above(self, folder: Path) -> list[dict[str, Row]]:
-        """From the manifests in this folder and those around it, by destination."""
+        """The rows of the manifests in this folder and those around it, by destination."""
         if folder not in self._copies:
             self._copies[folder] = [] if folder == folder.parent else self._copies_above(folder.parent)
             with suppress(StorageError):  # without it they are still found to be copies

@@ -23,7 +23,7 @@ Written = dict[str, list[str]]
 
 
 class Row(NamedTuple):
-    """Paths are absolute here, and relative to the manifest in the file."""
+    """One file in the manifest. Paths are absolute here, and relative to the manifest on disk."""
 
     source: str
     destination: str  # empty if it was not copied

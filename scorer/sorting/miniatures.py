@@ -20,7 +20,7 @@ _STORED_AS = f"miniature {SIDE}"
 
 
 def miniature_of(levels: Tensor) -> bytes:
-    """Of a frame as uint8 (1, 3, H, W). Channels come first."""
+    """The miniature of a uint8 frame (1, 3, H, W), as bytes with the channels first."""
     return resize(levels, SIDE, SIDE, "bilinear").contiguous().numpy().tobytes()
 
 
@@ -30,7 +30,7 @@ def read_miniature(path: Path) -> bytes:
 
 
 def save_miniatures(store: Store | None, by_key: Mapping[bytes, bytes]) -> None:
-    """Beside the features, so that no later run decodes the file. The store sees four bytes as a float."""
+    """Stores miniatures, so that no later run decodes the files. Four bytes pass for a float."""
     if store is not None:
         rows = [Embedding(key, np.frombuffer(data, "<f4")[None], State.OK) for key, data in by_key.items()]
         store.put(_STORED_AS, rows)

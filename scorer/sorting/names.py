@@ -16,7 +16,7 @@ class Names:
     """The names of one folder. A whole stem is taken at once, or a caption could land beside a stranger."""
 
     def __init__(self, folder: Path, leaving: Container[Path]) -> None:
-        """`leaving` are files that will have been moved away."""
+        """Reads the names in a folder, but for the files that will be `leaving` it."""
         self._folder = folder
         self._taken: set[str] = set()
         self._stems: dict[object, str] = {}  # that another extension of the same source may share
@@ -37,9 +37,7 @@ class Names:
         if stem is None or len(os.fsencode(stem)) > room or folded(stem + source.suffix) in self._taken:
             stem = first = _cut(source.stem, room)
             while folded(stem) in self._taken or folded(stem + source.suffix) in self._taken:
-                self._numbers[folded(first)] += (
-                    1  # goes on from the last, so that many of one name stay quick
-                )
+                self._numbers[folded(first)] += 1  # goes on from the last, so many namesakes stay quick
                 number = f" ({self._numbers[folded(first)] + 1})"
                 stem = _cut(first, room - len(number)) + number
         self.keep(parcel, stem + source.suffix)

@@ -1,4 +1,4 @@
-"""Picks from folders: lists, scores, chooses, names the copies, and makes them."""
+"""Picks from folders: lists, scores and chooses, then names the copies and makes them."""
 
 import os
 from collections import Counter
@@ -31,7 +31,7 @@ Bar = Callable[[int], AbstractContextManager[Progress | None]]  # given the imag
 
 
 class Picker:
-    """Making one checks the paths, which takes no model. `run` does the work."""
+    """Copies the best images. Making one checks the paths, which takes no model; `run` does the work."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Picker:
         dry_run: bool = False,
         bar: Bar = lambda _: nullcontext(),
     ) -> list[Outcome]:
-        """Returns what became of each file."""
+        """Scores, chooses and copies, and returns what became of each file."""
         checked(self._rules.selection(1), scorer.formula)
         with ExitStack() as locks:
             for folder in () if dry_run else self._folders:
@@ -156,7 +156,7 @@ def _check_folder(folder: Path, paths: Sequence[PathLike]) -> None:
 
 
 def _percentile(shot: Shot, scores: NDArray[np.float64]) -> float:
-    """The model's own or, if it has none, among the images of this run."""
+    """A file's percentile: the model's own or, if it has none, among the images of this run."""
     verdict = shot.verdict
     if verdict.problem:
         return 0.0

@@ -27,7 +27,7 @@ class Picture:
 def pictures_of(
     shots: Sequence[Shot], per: str | None, store: Store | None = None, rescore: Rescore = lambda _: ()
 ) -> list[Picture]:
-    """One for each picture in each group, in the order given."""
+    """Joins the files of each picture within each group, in the order given."""
 
     def may_join(a: Shot, b: Shot) -> bool:
         has_lost_its_prompt = per == "prompt" and bool(a.header.origin.topic) != bool(b.header.origin.topic)
@@ -62,7 +62,7 @@ def _picture(files: list[Shot]) -> Picture:
 
 
 def _preference(shot: Shot) -> tuple[object, ...]:
-    """The one with its workflow, then the largest; of equals, the plainest name."""
+    """The sort key among copies: one with its workflow first, then the largest, then the plainest name."""
     header = shot.header
     try:
         size = os.stat(shot.path).st_size

@@ -44,7 +44,7 @@ class Placement:
     def __init__(
         self, folder: Path, parcels: Sequence[Parcel], earlier: Sequence[Leftover], add: bool
     ) -> None:
-        """With `add`, earlier copies stay even if their originals have lost their place."""
+        """Places the parcels. With `add`, earlier copies stay even if their originals now lose."""
         self._folder, self._sidecars = folder, Sidecars()
         self._unclaimed: dict[Path, dict[str, list[Path]]] = {}  # pictures, by folder and hash
         self._claimed: set[Path] = set()
@@ -97,7 +97,7 @@ class Placement:
         return place
 
     def _make_way(self, others: list[Leftover]) -> None:
-        """Outdated copies leave with their sidecars, and so do those of a copy that was deleted."""
+        """Marks what must leave: outdated copies with their sidecars, and a deleted copy's sidecars."""
         self.leaving |= dict.fromkeys(each.path for each in self.outdated)
         for each in [*self.outdated, *(each for each in others if not each.exists)]:
             sharers = self._sidecars.sharers(each.path)

@@ -9,7 +9,7 @@ SIDECAR_EXTENSIONS = (".txt", ".caption", ".json", ".xmp")
 
 
 class Sidecars:
-    """Lists each folder once."""
+    """Finds images' sidecars, and lists each folder only once."""
 
     def __init__(self) -> None:
         self._folders: dict[Path, dict[str, list[str]]] = {}

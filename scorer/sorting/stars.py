@@ -38,7 +38,7 @@ class Stars:
 
     @property
     def count(self) -> int:
-        """One for each fifth of the percentiles."""
+        """The number of stars: one for each fifth of the percentiles."""
         return min(5, 1 + int(self.score / 2))
 
 
@@ -75,7 +75,7 @@ def starred(data: bytes, stars: Stars) -> bytes:
 
 
 def stars_in(data: bytes) -> Stars | None:
-    """Those that `starred` gave it."""
+    """The stars that `starred` gave a file, if any."""
     with suppress(ValueError):
         document = parsed(read_xmp(data))
         score = float(value_of(document, _OURS, "aesthetic_score") or "")

@@ -11,7 +11,7 @@ _QUEUED = 256  # so that memory doesn't follow the job, and an error or Ctrl-C s
 
 
 def in_threads(work: Callable[[In], Out], things: Iterable[In], threads: int) -> Iterator[Out]:
-    """The results in order."""
+    """Yields the result of `work` for each thing, in order."""
     waiting = iter(things)
     with ThreadPoolExecutor(threads, thread_name_prefix="dino-aesthetic") as pool:
         while some := list(islice(waiting, _QUEUED)):

@@ -16,7 +16,7 @@ PICKS_APPLICATION = 0x4441504B
 def open_database(
     path: Path, role: str, application: int, schema: Sequence[str], patience: float = 60
 ) -> sqlite3.Connection:
-    """Creates the file if need be, and refuses one made for something else.
+    """Opens a database, creating it if need be, and refuses one made for something else.
 
     `patience` is the seconds to wait for another process's lock.
     The caller guards the connection with a lock if threads share it.

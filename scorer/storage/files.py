@@ -30,7 +30,7 @@ COPY = FileKind("copy to be replaced", lambda _: False)
 
 
 def version_stamp(path: PathLike) -> tuple[int, int, int] | None:
-    """Changes whenever the file is rewritten or replaced. None if there is no file."""
+    """A stamp that changes whenever the file is rewritten or replaced. None if there is no file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -39,7 +39,7 @@ def version_stamp(path: PathLike) -> tuple[int, int, int] | None:
 
 
 def check_target(path: PathLike, kind: FileKind) -> None:
-    """Refuses a place that `replacing` would. Call it before long work."""
+    """Refuses a path that `replacing` would refuse, so that long work isn't done in vain."""
     path = Path(path)
     try:
         # An empty file, as `tempfile` makes, holds nothing to lose.

@@ -19,7 +19,7 @@ _KEY = "dino_aesthetic"
 
 
 def role_of(path: Path) -> str | None:
-    """None for a file that is not one of ours."""
+    """What a tensor file holds, such as "head", or None if it is not one of ours."""
     try:
         with safe_open(path, framework="pt") as file:
             return str(json.loads((file.metadata() or {})[_KEY])["role"])

@@ -4,17 +4,21 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from charset_normalizer import CharsetMatch, from_bytes
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
-def as_text(data: bytes, encodings: Sequence[str] = ("utf_8", "utf_16", "cp1252")) -> CharsetMatch | None:
-    """The likeliest reading, which `str` turns into the text. None if no encoding fits.
+def as_text(data: bytes, encodings: Sequence[str] = ("utf_8", "utf_16", "cp1252")) -> "CharsetMatch | None":
+    """The likeliest decoding of some bytes, which `str` turns into text. None if no encoding fits.
 
     The encodings are few, since among many a short text could be anything.
     """
+    from charset_normalizer import from_bytes  # here, so that the node pack loads without it
+
     readings = from_bytes(data, cp_isolation=list(encodings), threshold=math.inf)
     # They come likeliest first, but a few words of Chinese in UTF-8 can score better as cp1252.
     return max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
@@ -40,5 +44,5 @@ def number(text: str) -> float | None:
 
 
 def as_cell(text: str) -> str:
-    """In a form that no spreadsheet takes for a formula."""
+    """The text in a form that no spreadsheet takes for a formula."""
     return f"'{text}" if text.lstrip()[:1] in tuple("=+-@") else text

@@ -35,7 +35,7 @@ def rated_accuracy(
 
 
 def chosen_accuracy(batches: list[NDArray[np.int64]], decided: Pairs, hits: NDArray[Any]) -> Estimate:
-    """The same among people's own choices, of which `hits` says which the scores agree with."""
+    """The share of people's choices within one prompt that the scores agree with, as `hits` says."""
     number = {image: place for place, batch in enumerate(batches) for image in batch.tolist()}
     totals = np.zeros((len(batches), 2))
     for first, second, hit in zip(decided.first.tolist(), decided.second.tolist(), hits, strict=True):
@@ -45,7 +45,7 @@ def chosen_accuracy(batches: list[NDArray[np.int64]], decided: Pairs, hits: NDAr
 
 
 def gain(batches: list[NDArray[np.int64]], scores: NDArray[Any], truth: NDArray[Any]) -> Estimate:
-    """The winners' lead over their prompts' means, as a share of the best possible: 0 is a blind pick."""
+    """The winners' lead over their prompts' means, as a share of the best possible: 0 is chance."""
     totals = []
     for batch in batches:
         rated = truth[batch] - truth[batch].mean()
@@ -54,7 +54,7 @@ def gain(batches: list[NDArray[np.int64]], scores: NDArray[Any], truth: NDArray[
 
 
 def _share(totals: Any) -> Estimate:
-    """Of two sums over the prompts, with an interval from resampling them."""
+    """The ratio of two sums over the prompts, with an interval from resampling them."""
     parts, wholes = np.asarray(totals, np.float64).reshape(-1, 2).T
 
     def share(sample: NDArray[Any]) -> float:

@@ -54,7 +54,7 @@ _NOTES = {
 
 @dataclass(frozen=True)
 class RatedSets:
-    """The four sets, as one model sees them."""
+    """The four sets of ratings, as one model sees them."""
 
     dataset: Dataset
     reader: Reader

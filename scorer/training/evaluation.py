@@ -33,7 +33,7 @@ _FEWEST_EACH = 5  # ratings, for a rater's own correlation to count
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One source. Intervals come from resampling images, or the prompts or raters that a measure is over."""
+    """The measures for one source, with intervals from resampling its images, prompts or raters."""
 
     source: Path
     images: int
@@ -49,7 +49,7 @@ def evaluate(
     columns: Mapping[str, str] | None = None,
     progress: Progress | None = None,
 ) -> list[Evaluation]:
-    """An audience head scores each rater by their traits, from `raters` or their id."""
+    """Measures a scorer on each source. An audience head takes traits from `raters`, or else ids."""
     dataset = read_dataset(sources, columns=columns)
     head = scorer.head.module
     if not isinstance(head, AudienceHead):
@@ -162,7 +162,7 @@ def _per_prompt(
 def _evaluation(
     source: Path, scores: Tensor, truth: Tensor, pairs: Pairs, more: dict[str, Estimate]
 ) -> Evaluation:
-    """`truth` is each image's mean rating or share of wins, and NaN if the source lacks it."""
+    """Measures scores against `truth`: each image's mean rating or share of wins, or else NaN."""
     images = truth.isfinite().nonzero()[:, 0].numpy()
     decided = pairs[pairs.outcome != 0.5]
     if not len(decided):

@@ -22,7 +22,7 @@ class Estimate:
 
 
 def plcc(first: ArrayLike, second: ArrayLike) -> float:
-    """NaN if either side is constant."""
+    """Pearson's correlation, which is NaN if either side is constant."""
     x, y = (np.asarray(values, np.float64) for values in (first, second))
     if len(x) < 2 or np.ptp(x) == 0 or np.ptp(y) == 0:
         return math.nan
@@ -41,7 +41,7 @@ def _ranks(values: ArrayLike) -> NDArray[Any]:
 
 
 def bootstrap(statistic: Callable[[NDArray[Any]], float], count: int) -> Estimate:
-    """`statistic` takes the numbers of a sample of `count` units, drawn with repeats."""
+    """Estimates a `statistic`, which takes the numbers of `count` units drawn with repeats."""
     random = np.random.default_rng(0)
     draws = np.array(
         [statistic(random.integers(count, size=count)) for _ in range(RESAMPLES if count else 0)]

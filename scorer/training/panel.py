@@ -40,7 +40,7 @@ def panel(
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
 ) -> list[Group]:
-    """A row for each value of each trait."""
+    """Measures how far the raters with each value of each trait stand from the rest."""
     columns = columns or {}
     check_columns(columns)
     table = read_table(existing(ratings), ((*RATINGS, "rater"),), columns)
@@ -90,11 +90,11 @@ class _Counts:
         self._everyone = self.of(torch.ones(size[1], 1))
 
     def of(self, members: Tensor) -> Tensor:
-        """From (raters, groups) to (groups, images, levels)."""
+        """Counts (groups, images, levels), for groups whose members are marked in (raters, groups)."""
         return (self._matrix @ members.double()).T.unflatten(1, self._shape)
 
     def distances(self, own: Tensor) -> Tensor:
-        """Averaged over the images that both the group and someone else rated."""
+        """Each group's distance from the rest, averaged over the images that both rated."""
         return distance(_shares(own), _shares(self._everyone - own)).nanmean(dim=1)
 
 
@@ -104,7 +104,7 @@ def _shares(counts: Tensor) -> Tensor:
 
 
 def plot_panel(groups: Sequence[Group], path: PathLike) -> None:
-    """The forty groups that stand furthest beyond chance, if there are more."""
+    """Draws the groups, or the forty that stand furthest beyond chance if there are more."""
     furthest = nsmallest(
         40, groups, lambda group: np.nan_to_num(group.by_chance - group.distance, nan=np.inf)
     )

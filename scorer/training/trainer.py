@@ -1,4 +1,4 @@
-"""From sources to a calibrated scorer, by any recipe."""
+"""Trains a calibrated scorer on some sources, by any recipe."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -113,7 +113,7 @@ class Training:
         return self.fit.metrics
 
     def save(self, path: PathLike) -> None:
-        """Our head file, or the published layout if the name ends in .pt."""
+        """Writes our head file, or the published layout if the name ends in .pt."""
         self.scorer.save(path)
 
     def plot(self, path: PathLike) -> None:
@@ -127,7 +127,7 @@ def reader_for(
     framing: str | None = None,
     store: PathLike | bool = True,
 ) -> Reader:
-    """A model's backbone and framing. A named model's own head needn't download for that."""
+    """The reader for a model: its backbone and framing. A named model's head isn't downloaded."""
     name = model or default_model()
     if name in MODELS:
         spec, usual = MODELS[name].backbone, MODELS[name].framing

@@ -104,7 +104,7 @@ def test_files_that_the_user_copied_there_stay_theirs(pick):
 
 
 @pytest.mark.parametrize(("ending", "text"), [(".txt", "my caption"), (".xmp", RATED), (".txt", None)])
-def test_a_pick_whose_sidecars_were_touched_stays_as_it_is(pick, ranked, ending, text):
+def test_a_keeper_whose_sidecars_were_touched_stays_as_it_is(pick, ranked, ending, text):
     pick()
     sidecar = Path("best/day", ranked[-1]).with_suffix(ending)
     sidecar.write_text(text) if text else sidecar.unlink()
@@ -114,14 +114,14 @@ def test_a_pick_whose_sidecars_were_touched_stays_as_it_is(pick, ranked, ending,
         assert {name: data for name, data in shown("best").items() if sidecar.stem in name} == theirs
 
 
-@pytest.mark.parametrize("change", ["project", "picks", "touched", "rated", "renamed"])
-def test_each_pick_has_one_copy_after(pick, ranked, change, monkeypatch, command):
+@pytest.mark.parametrize("change", ["project", "keepers", "touched", "rated", "renamed"])
+def test_each_keeper_has_one_copy_after(pick, ranked, change, monkeypatch, command):
     pick()
     to = "best"
     if change == "project":
         os.rename("../project", "../renamed")
         monkeypatch.chdir("../renamed")
-    elif change == "picks":
+    elif change == "keepers":
         os.renames("best", to := "deep/down/best")
     for path in list(Path("out/day").glob("*.png")):
         if change == "touched":
@@ -154,7 +154,7 @@ def test_a_corrected_caption_reaches_an_untouched_copy(pick):
 
 
 @pytest.mark.parametrize("caption", ["0", "edited"])
-def test_a_deleted_picks_caption_goes_to_no_other_picture(pick, caption):
+def test_a_deleted_keepers_caption_goes_to_no_other_picture(pick, caption):
     pick()
     Path("best/day/0.txt").write_text(caption)
     for name in ("best/day/0.png", "out/day/0.png", "out/day/0.txt"):

@@ -158,7 +158,7 @@ def test_the_example_workflows(host, path):
         assert saved_seed(graph, "score1.200_seed103_00001_.png") == 103
 
 
-def test_the_walker_loads_none_of_the_parsers_of_saved_files():
+def test_the_pack_loads_none_of_the_parsers_of_saved_files():
     parsers = {"sd_parsers", "charset_normalizer"}
-    code = f"import sys, dino_aesthetic.metadata.graph; print({parsers} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    code = f"import sys, fake_host; fake_host.load_pack(); print({parsers} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "tests", text=True) == "set()\n"

@@ -55,7 +55,7 @@ class Generation:
 
     @contextmanager
     def _global_seed(self, seed: int) -> Iterator[None]:
-        """A pipeline that leaves the global generators alone need not wait for other threads."""
+        """Seeds the global generators, in turn with other threads, unless the pipeline ignores them."""
         if not self._draws_globally:
             yield
             return

@@ -44,7 +44,7 @@ def rerank(
     if_too_few: str | None = None,
     frames: int = FRAMES,
 ) -> Ranking:
-    """A pipeline's images or clips, best first.
+    """Ranks a pipeline's images or clips, best first.
 
     An output doesn't say how many prompts it came from. For several, pass them or their
     number as `prompts`, or the prompt of every image. Images are then ranked, and `keep`
@@ -206,7 +206,7 @@ def _generator(
 
 
 def _alone(image: Any) -> Any:
-    """A row would keep its whole batch in memory."""
+    """Copies a row out of its batch, which it would otherwise keep in memory."""
     if isinstance(image, Tensor):
         return image.clone()
     return image.copy() if isinstance(image, np.ndarray) else image
@@ -217,7 +217,7 @@ def _on_host(image: Any) -> Any:
 
 
 def _scorer_for(pipe: Any, scorer: Scorer | PathLike | None) -> Scorer:
-    """A scorer that is passed in stays as it was loaded."""
+    """Loads a scorer on the pipeline's device. One that is passed in stays as it was loaded."""
     if isinstance(scorer, Scorer):
         return scorer
     return Scorer.load(scorer, device=execution_device(pipe), offload=is_offloaded(pipe))

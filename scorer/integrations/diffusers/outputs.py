@@ -47,7 +47,7 @@ class Output:
 
 
 def read_output(output: Any, pipe: Any = None) -> Output:
-    """An output object, the tuple from `return_dict=False`, or the images themselves."""
+    """Reads an output object, the tuple from `return_dict=False`, or the images themselves."""
     images, flags, audio = _parts(output)
     stacked = isinstance(images, (Tensor, np.ndarray))
     if isinstance(images, Image.Image) or (stacked and images.ndim == 3):

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Processes:
-    """With `shared` false, or outside a launcher, there is one process and accelerate isn't needed."""
+    """The processes that share a search: one, needing no accelerate, unless `shared` in a launcher."""
 
     def __init__(self, shared: bool) -> None:
         self.count, self.index = 1, 0

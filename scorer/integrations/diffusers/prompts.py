@@ -26,7 +26,7 @@ class Group:
 
 
 def group_images(prompts: int | Sequence[str], count: int) -> list[Group]:
-    """`prompts` has a text for each image, or for each run of equal length, or counts the runs."""
+    """Groups images by `prompts`: a text for each image or each run of equal length, or a count."""
     if isinstance(prompts, Iterable):
         texts: list[str | None] = [prompts] if isinstance(prompts, str) else list(prompts)
         if not texts or not all(isinstance(text, str) for text in texts):

@@ -39,7 +39,7 @@ class Examples:
 
 
 def examples(regime: str, image: Tensor, rater: Tensor, histogram: Tensor, codes: Tensor) -> Examples:
-    """One for each rating, or for each image with all or a random two or more of its raters."""
+    """An example for each rating, or for each image with all or a random two or more of its raters."""
     if regime == "piaa":
         return Examples(image, rater, codes, histogram)
     images, group, sizes = image.unique(return_inverse=True, return_counts=True)

@@ -14,7 +14,7 @@ Row = dict[str, float]
 
 @contextmanager
 def repeatable(seed: int) -> Iterator[None]:
-    """Seeded and able to take gradients, whatever mode the host is in, and leaving no trace."""
+    """Seeds torch and allows gradients, whatever mode the host is in, and leaves no trace."""
     with plain_torch(), torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         yield

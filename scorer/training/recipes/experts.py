@@ -46,7 +46,7 @@ class Experts:
 
 
 def fit_experts(layout: Layout, material: Material, used: Tensor, words: Tensor | None = None) -> Experts:
-    """On the `used` rows. `words` points from ugly to beautiful, for a backbone that can read."""
+    """Fits on the `used` rows. `words` points from ugly to beautiful, for a backbone that can read."""
     head = ExpertsHead(layout)
     inputs = head.standardiser.fit(material.features[used])(material.features)
     generated, other = used & (material.source == 0), used & (material.source != 0)

@@ -18,7 +18,7 @@ _BESIDE_QUALITY = 4 / 3  # what a deviation of that sum counts for at weight 1, 
 
 
 def fit_match(layout: Layout, experts: Experts, features: Tensor, texts: Tensor, sound: Tensor) -> MatchHead:
-    """From generations and their prompts' vectors. The median of the `sound` ones gets 0."""
+    """Fits the head to generations and their prompts' vectors. The `sound` ones' median gets 0."""
     head = MatchHead(layout)
     head.soundness, head.usual_text = experts.soundness, texts.unique(dim=0).mean(dim=0)
     inputs = torch.cat([features, head.direction(texts)], dim=1)

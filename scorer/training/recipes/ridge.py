@@ -16,7 +16,7 @@ def prior(layout: Layout, emphasis: str, penalty: float) -> Tensor:
 
 
 def solve(inputs: Tensor, pair_sets: Sequence[Pairs], priors: Tensor) -> Tensor:
-    """Weights (inputs, pair_sets, priors) that make each pair's lead match its outcome.
+    """The weights, (inputs, sets of pairs, priors), that make each pair's lead match its outcome.
 
     Conjugate gradients keep time and memory linear in images and pairs.
     """

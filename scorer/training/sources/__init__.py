@@ -1,1 +1,1 @@
-"""From people's tables and databases to images, ratings, pairs and splits."""
+"""Turns people's tables and databases into images, ratings, pairs and splits."""

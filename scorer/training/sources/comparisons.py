@@ -18,7 +18,7 @@ def is_database(path: Path) -> bool:
 
 
 def read_comparisons(path: Path, columns: Mapping[str, str]) -> Table:
-    """One row for each decision; a row's number in messages is the decision's rowid."""
+    """Reads a database as a row for each decision. A row's number in messages is its rowid."""
     try:
         # Not read-only, so that SQLite can roll back a write that a kill cut short.
         with closing(sqlite3.connect(path, timeout=60)) as connection:
@@ -56,7 +56,7 @@ def read_comparisons(path: Path, columns: Mapping[str, str]) -> Table:
 
 
 def labelled_keys(table: Table, role: str) -> list[bytes] | None:
-    """For a database of the labelling page: the hash that each row's image had when it was shown."""
+    """The hash that each row's image had when shown, if the table is from the labelling page."""
     name = {"image_a": "key_a", "image_b": "key_b"}.get(table.header[table.roles[role]])
     if name not in table.header or not is_database(table.path):
         return None

@@ -45,7 +45,7 @@ class Ratings:
     rater: list[str]  # empty where unknown
 
     def means(self, images: int) -> Tensor:
-        """NaN for an image that this table doesn't rate."""
+        """Each image's mean rating, or NaN if this table doesn't rate it."""
         sums = torch.zeros(images, dtype=torch.float64).index_add_(0, self.image, self.value)
         return sums / torch.bincount(self.image, minlength=images)
 
@@ -73,7 +73,7 @@ class Dataset:
         )
 
     def features(self, reader: Reader, progress: Progress | None = None) -> Tensor:
-        """(images, features); an image with several views gets their mean."""
+        """Each image's features, as a row. An image with several views gets their mean."""
         features = np.empty((len(self), reader.backbone.spec.layout.size), np.float32)
         for image, (database, key) in self.gone.items():
             kept = kept_features(database, key, reader.backbone.spec.stored_name)
@@ -161,7 +161,7 @@ def _note_mapped(table: Table, unused: dict[str, str]) -> None:
 
 
 def _check_count(table: Table, named: set[str], images: PathLike | None) -> None:
-    """By their names, so that too many are refused before any is opened."""
+    """Counts the images by their names, so that too many are refused before any is opened."""
     roles: list[str] = [role for role in ("image", "image_a", "image_b") if role in table.roles]
     roles = roles or ["winner", "loser"]
     root = os.path.abspath(images or table.path.parent)

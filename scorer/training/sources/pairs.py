@@ -31,14 +31,14 @@ class Pairs:
         return Pairs(self.first[rows], self.second[rows], self.outcome[rows], self.weight[rows])
 
     def within(self, images: Tensor) -> "Pairs":
-        """Those with both images in this mask."""
+        """The pairs that have both images in this mask."""
         return self[images[self.first] & images[self.second]]
 
     def leads(self, scores: Tensor) -> Tensor:
         return scores[self.first] - scores[self.second]
 
     def win_shares(self, images: int) -> Tensor:
-        """NaN for an image that is in no pair."""
+        """Each image's share of wins, or NaN if it is in no pair."""
         both = torch.cat([self.first, self.second])
         wins = torch.bincount(both, torch.cat([self.outcome, 1 - self.outcome]), images)
         return wins / torch.bincount(both, minlength=images)
@@ -48,11 +48,11 @@ class Pairs:
         return (losses * self.weight).sum() / self.weight.sum()
 
     def hits(self, leads: Tensor) -> Tensor:
-        """1 where the scores agree with the choice, 0 where they don't, 0.5 where they are equal."""
+        """For each pair, 1 if the scores agree with the choice, 0 if not, and 0.5 if they are equal."""
         return (1 + leads.sign() * (self.outcome - 0.5).sign()) / 2
 
     def measure(self, leads: Tensor) -> dict[str, float]:
-        """Ties count in the loss, but have no right answer for the accuracy."""
+        """The loss and accuracy of these leads. Ties have no right answer, so count only in the loss."""
         accuracy = self.hits(leads)[self.outcome != 0.5].mean()
         return {"loss": float(self.loss(leads)), "accuracy": float(accuracy), "pairs": len(self)}
 

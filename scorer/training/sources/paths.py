@@ -59,7 +59,7 @@ class ImageIndex:
             return None
 
     def locate(self, table: Table, cell: str) -> Path:
-        """With either slash, in any letter case, or by a bare name that only one image has."""
+        """Finds a cell's file: with either slash, in any case, or by a bare name that only one has."""
         root = self.root or table.path.parent
         if os.path.isfile(root / cell):
             return root / cell

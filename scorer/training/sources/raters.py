@@ -48,7 +48,7 @@ def read_raters(
 def _read_traits(
     path: PathLike, places: Mapping[str, int], columns: Mapping[str, str], wanted: Sequence[str] | None
 ) -> dict[str, list[str]]:
-    """Every column, by name. Those not `wanted` are left empty, and so may hold anything."""
+    """Reads every column, by name. Those not `wanted` are left empty, and so may hold anything."""
     table = read_table(existing(path), ((RATER,),), columns, whole=True)
     rows = [(row, places.get(name.casefold())) for row, name in enumerate(table.cells(RATER))]
     if all(rater is None for _, rater in rows):

@@ -71,7 +71,7 @@ def cluster_names(dataset: Dataset) -> list[str]:
 
 
 def split_dataset(dataset: Dataset, seed: int, among: Tensor | None = None) -> Split:
-    """80/10/10 by a hash of the case. With `among`, those images go 90/10, with no test side."""
+    """Splits 80/10/10 by a hash of the case. With `among`, those images go 90/10, with no test side."""
     pool = torch.ones(len(dataset), dtype=torch.bool) if among is None else among
     if pool.sum() < FEWEST_IMAGES:
         raise InputError(

@@ -65,7 +65,7 @@ class Table:
         return cells
 
     def raters(self, required: bool = False) -> list[str]:
-        """With one spelling for names that differ only in case."""
+        """Each row's rater, with one spelling for names that differ only in case."""
         cells = self.cells("rater", required)
         spellings = {name.casefold(): name for name in sorted(set(cells), reverse=True)}
         return [spellings[cell.casefold()] for cell in cells]
@@ -173,7 +173,7 @@ def _table(
 
 
 def _rows(path: Path, encoding: str, separator: str) -> Generator[tuple[int, list[str]], None, None]:
-    """Those that aren't empty, each with the line that it starts on."""
+    """Yields the rows that aren't empty, each with the line that it starts on."""
     dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": separator != "\t"}
     spanned: list[str] = []  # the lines of the row being read
     start = 1
@@ -201,7 +201,7 @@ def _rows(path: Path, encoding: str, separator: str) -> Generator[tuple[int, lis
 
 
 def _check_quotes(lines: list[str], row: list[str], dialect: dict[str, Any]) -> None:
-    """A cell may have several lines, as a prompt does. But it must end properly, and hold no rows."""
+    """Refuses a cell of several lines that doesn't end properly, or that holds other rows."""
     list(csv.reader((line.rstrip() + "\n" for line in lines), strict=True, **dialect))
     for line in (line for cell in row for line in cell.splitlines()[1:]):
         cells = line.split(dialect["delimiter"])
