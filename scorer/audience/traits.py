@@ -73,9 +73,8 @@ class Trait:
     def place(self, value: object) -> int:
         place = self.lookup(value)
         if place is None:
-            shown = ", ".join(self.values[:50]) + (
-                f" and {len(self.values) - 50} more" if len(self.values) > 50 else ""
-            )
+            more = f" and {len(self.values) - 50} more" if len(self.values) > 50 else ""
+            shown = ", ".join(self.values[:50]) + more
             raise InputError(
                 f"Unknown {self.name} {value!r}. Use {'a number or ' * bool(self.edges)}one of: {shown}."
             )
@@ -83,12 +82,8 @@ class Trait:
 
     def mix(self, wanted: Any) -> Tensor:
         """The code of one value, a list of them, or a dict of their weights."""
-        if isinstance(wanted, Mapping):
-            weights = list(wanted.items())
-        else:
-            weights = [
-                (value, 1.0) for value in (wanted if isinstance(wanted, (list, tuple, set)) else [wanted])
-            ]
+        values = wanted if isinstance(wanted, (list, tuple, set)) else [wanted]
+        weights = wanted.items() if isinstance(wanted, Mapping) else [(value, 1.0) for value in values]
         code = torch.zeros(len(self.values), dtype=torch.float64)
         for value, weight in weights:
             if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:

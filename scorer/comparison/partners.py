@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import ImageError
-from ..images.inputs import Item, content_key
+from ..images.inputs import content_key
 from ..metadata.origin import Origin
+from ..sorting.sameness import same_pixels
 
 _COUNTER = re.compile(r"(?<=_)\d{5}(?=_?$)|(?<![^/])\d{5}(?=-\d)")  # in ComfyUI's names, and in A1111's
 
@@ -101,17 +102,12 @@ def _identical(left: list[_File], right: list[_File]) -> Iterator[tuple[_File, _
         if other is None:
             continue
         twins = [digests[file] for file in (one, other) if digests.get(file) in shared]
-        if (len(twins) == 2 and twins[0] == twins[1]) or (len(twins) == 1 and _show_the_same(one, other)):
+        is_resaved = len(twins) == 1 and not _disagree(one, other) and same_pixels(one.path, other.path)
+        if is_resaved or (len(twins) == 2 and twins[0] == twins[1]):
             taken |= {one, other}
             yield one, other
     for digest in shared:
         yield from zip(_without(ones[digest], taken), _without(others[digest], taken), strict=False)
-
-
-def _show_the_same(a: _File, b: _File) -> bool:
-    with suppress(ImageError):
-        return not _disagree(a, b) and Item(a.path, a.path).pixels().equal(Item(b.path, b.path).pixels())
-    return False
 
 
 def _may_pair(a: _File, b: _File) -> bool:

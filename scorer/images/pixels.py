@@ -107,9 +107,8 @@ def resize_width_first(batch: Tensor, height: int, width: int, kernel: str) -> T
         return batch
     # torch's kernel is much quicker on a CPU, but its coarser weights show when enlarging.
     # A panorama's matrix would be larger than the panorama.
-    if (batch.is_cpu and rows >= height and columns >= width) or max(rows, columns) * max(
-        height, width
-    ) > 1 << 22:
+    is_panorama = max(rows, columns) * max(height, width) > 1 << 22
+    if (batch.is_cpu and rows >= height and columns >= width) or is_panorama:
         return F.interpolate(batch.cpu(), (height, width), mode=kernel, antialias=True)
     return resize_by_matrices(batch, height, width, kernel)
 

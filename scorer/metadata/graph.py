@@ -286,7 +286,7 @@ class _Walk:
         if not [node for node in self._graph.values() if "image" in node["inputs"]]:
             return
         upstream = [self._graph[name]["inputs"] for name in self._upstream(savers, everything=True)]
-        found.inputs = set(filter(None, map(_loaded, upstream)))
+        found.inputs = {file for inputs in upstream if isinstance(file := inputs.get("image"), str) and file}
         if found.inputs:
             models = (str(inputs[key]) for inputs in upstream for key in _MODEL_KEYS if key in inputs)
             found.edits |= any(map(is_editor, models)) or any(map(is_order, filter(None, found.prompts)))
@@ -328,11 +328,6 @@ class _Walk:
 
     def _sources(self, values: Iterable[Any]) -> list[str]:
         return [str(value[0]) for value in values if self._values.is_link(value)]
-
-
-def _loaded(inputs: dict[str, Any]) -> str | None:
-    file = inputs.get("image")
-    return file if isinstance(file, str) else None
 
 
 def _last_part(prefix: str) -> str:

@@ -56,9 +56,8 @@ def _picture(files: list[Shot]) -> Picture:
     )
     origin = next((shot.header.origin for shot in (kept, *files) if shot.header.origin.topic), None)
     header = replace(kept.header, origin=origin or kept.header.origin)
-    return Picture(
-        replace(kept, verdict=best, header=header), tuple(shot for shot in files if shot is not kept)
-    )
+    copies = tuple(shot for shot in files if shot is not kept)
+    return Picture(replace(kept, verdict=best, header=header), copies)
 
 
 def _preference(shot: Shot) -> tuple[object, ...]:

@@ -106,9 +106,8 @@ def cross_validate(
     scores = torch.zeros(len(dataset))
     personal = {0: torch.zeros(len(people.of_rows))} if people else {}
     for fold, split in zip(folds, splits, strict=True):
-        head = (
-            plan.fit(reader.backbone.spec.layout, taught, features, split).head.eval().requires_grad_(False)
-        )
+        fit = plan.fit(reader.backbone.spec.layout, taught, features, split)
+        head = fit.head.eval().requires_grad_(False)
         if people and isinstance(head, AudienceHead):
             codes, images = head.traits.codes(people), tested.ratings[0].image
             rows = fold[images]

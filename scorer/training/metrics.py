@@ -43,9 +43,8 @@ def _ranks(values: ArrayLike) -> NDArray[Any]:
 def bootstrap(statistic: Callable[[NDArray[Any]], float], count: int) -> Estimate:
     """Estimates a `statistic`, which takes the numbers of `count` units drawn with repeats."""
     random = np.random.default_rng(0)
-    draws = np.array(
-        [statistic(random.integers(count, size=count)) for _ in range(RESAMPLES if count else 0)]
-    )
+    samples = (random.integers(count, size=count) for _ in range(RESAMPLES if count else 0))
+    draws = np.array([statistic(sample) for sample in samples])
     draws = draws[np.isfinite(draws)]
     if not len(draws):
         return Estimate(math.nan, math.nan, math.nan)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from heapq import nsmallest
 
 import numpy as np
 import torch
@@ -105,10 +104,8 @@ def _shares(counts: Tensor) -> Tensor:
 
 def plot_panel(groups: Sequence[Group], path: PathLike) -> None:
     """Draws the groups, or the forty that stand furthest beyond chance if there are more."""
-    furthest = nsmallest(
-        40, groups, lambda group: np.nan_to_num(group.by_chance - group.distance, nan=np.inf)
-    )
-    shown = [group for group in reversed(groups) if group in furthest]
+    by_excess = sorted(groups, key=lambda group: np.nan_to_num(group.by_chance - group.distance, nan=np.inf))
+    shown = [group for group in reversed(groups) if group in by_excess[:40]]
     ginis = {group.trait: group.gini for group in shown}
     with figure(path, 2, (11, 1.6 + 0.3 * len(shown))) as (left, right):
         rows = range(len(shown))

@@ -112,11 +112,8 @@ def fit_audience(
             "SROCC": srocc(scores, measured[side].histogram[samples[side]] @ head.levels),
         }
 
-    def row() -> Row:
-        return {f"{side}_{name}": value for side in ("train", "val") for name, value in measure(side).items()}
-
     history, best = descend(
-        head.network, losses, row, epochs, _LEARNING_RATE, _WEIGHT_DECAY, "val_loss", anneal=True
+        head.network, losses, measure, epochs, _LEARNING_RATE, _WEIGHT_DECAY, "val_loss", anneal=True
     )
     metrics = {side: measure(side) for side in measured}
     return Fit(head.eval(), metrics, history, best, {"regime": regime, "epoch": best + 1})

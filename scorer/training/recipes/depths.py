@@ -8,6 +8,7 @@ from ...heads.modules import LinearHead
 from ..sources.dataset import Dataset
 from ..sources.pairs import Pairs, partners, rivals
 from ..sources.splits import Split
+from .descent import history_row
 from .fit import Fit
 from .ridge import prior, solve
 
@@ -103,11 +104,7 @@ def fit_multidepth(
     metrics = rows.pop()
     if "test" in choices:
         metrics["test"] = choices["test"].measure(choices["test"].leads(inputs @ head.weight))
-    history = [
-        {"penalty": penalty}
-        | {f"{side}_{name}": row[side][name] for side in row for name in ("loss", "accuracy")}
-        for penalty, row in zip(PENALTIES, rows, strict=True)
-    ]
+    history = [{"penalty": penalty} | history_row(row) for penalty, row in zip(PENALTIES, rows, strict=True)]
     chosen = {
         emphasis: {"penalty": PENALTIES[place], "share": round(float(share), 2)}
         for emphasis, place, share in zip(layout.emphases, best.tolist(), shares, strict=True)

@@ -20,10 +20,15 @@ def repeatable(seed: int) -> Iterator[None]:
         yield
 
 
+def history_row(sides: dict[str, Row]) -> Row:
+    """The measures of some sides as one row, under names such as "val_loss"."""
+    return {f"{side}_{name}": sides[side][name] for side in sides for name in sides[side] if name != "pairs"}
+
+
 def descend(
     module: nn.Module,
     losses: Callable[[], Iterable[Tensor]],
-    measure: Callable[[], Row],
+    measure: Callable[[str], Row],
     epochs: int,
     learning_rate: float,
     weight_decay: float,
@@ -33,7 +38,7 @@ def descend(
     """Runs AdamW over each epoch's `losses`, and leaves the module at its best epoch.
 
     The best has the lowest `best_by` if that is a loss, or else the highest; by default it is the last.
-    Gives what `measure` said after each epoch, and the place of the best in that list.
+    Gives what `measure` said of each side after each epoch, and the place of the best.
     """
     optimiser = torch.optim.AdamW(module.parameters(), learning_rate, weight_decay=weight_decay, fused=True)
     history: list[Row] = []
@@ -49,7 +54,8 @@ def descend(
             optimiser.step()
         module.eval()
         with torch.no_grad():
-            history.append({"epoch": epoch + 1, **measure()})
+            sides = {side: measure(side) for side in ("train", "val")}
+        history.append({"epoch": epoch + 1, **history_row(sides)})
         if weights is None or not best_by or sign * history[-1][best_by] > sign * history[best][best_by]:
             best, weights = epoch, deepcopy(module.state_dict())
     if weights is not None:

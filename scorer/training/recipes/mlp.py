@@ -24,15 +24,8 @@ def fit_published(layout: Layout, features: Tensor, choices: dict[str, Pairs], e
             first, second = head.net(pooled[torch.stack([batch.first, batch.second])])[..., 0]
             yield batch.loss(first - second)
 
-    def by_side() -> dict[str, Row]:
-        scores = head.net(pooled)[:, 0].detach()
-        return {side: pairs.measure(pairs.leads(scores)) for side, pairs in choices.items()}
-
-    def measure() -> Row:
-        found = by_side()
-        return {
-            f"{side}_{name}": found[side][name] for side in ("train", "val") for name in ("loss", "accuracy")
-        }
+    def measure(side: str) -> Row:
+        return choices[side].measure(choices[side].leads(head.net(pooled)[:, 0].detach()))
 
     history, best = descend(head, losses, measure, epochs, 1e-3, 1e-4, "val_accuracy")
-    return Fit(head, by_side(), history, best, {"epoch": best + 1})
+    return Fit(head, {side: measure(side) for side in choices}, history, best, {"epoch": best + 1})

@@ -26,7 +26,8 @@ def read_comparisons(path: Path, columns: Mapping[str, str]) -> Table:
                 connection.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("application_id", "user_version")
             )
-            if application == PICKS_APPLICATION and version > DATABASE_VERSION:
+            is_labelled = application == PICKS_APPLICATION
+            if is_labelled and version > DATABASE_VERSION:
                 raise newer_format(path, version, DATABASE_VERSION)
             cursor = connection.execute(
                 "SELECT d.rowid, d.*, c.* FROM decisions d "
@@ -52,17 +53,14 @@ def read_comparisons(path: Path, columns: Mapping[str, str]) -> Table:
     if "group" in roles and "prompt" in names:
         both = zip(cells[roles["group"]], cells[names.index("prompt")], strict=True)
         cells[roles["group"]] = [case or prompt for case, prompt in both]
-    return Table(path, header, cells, [row[0] for row in found], roles)
+    return Table(path, header, cells, [row[0] for row in found], roles, is_labelled=is_labelled)
 
 
 def labelled_keys(table: Table, role: str) -> list[bytes] | None:
     """The hash that each row's image had when shown, if the table is from the labelling page."""
     name = {"image_a": "key_a", "image_b": "key_b"}.get(table.header[table.roles[role]])
-    if name not in table.header or not is_database(table.path):
+    if name not in table.header or not table.is_labelled:
         return None
-    with closing(sqlite3.connect(table.path, timeout=60)) as connection:
-        if connection.execute("PRAGMA application_id").fetchone()[0] != PICKS_APPLICATION:
-            return None
     return [bytes.fromhex(cell) for cell in table.columns[table.header.index(name)]]
 
 

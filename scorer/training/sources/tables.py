@@ -44,6 +44,7 @@ class Table:
     lines: Sequence[int]
     roles: dict[str, int]  # column of each name in COLUMNS that was found
     separator: str = ","
+    is_labelled: bool = False  # it is a database of the labelling page
 
     def __len__(self) -> int:
         return len(self.lines)
