@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import ImageError
-from ..images.inputs import Item, content_key
+from ..images.inputs import content_key
 from ..metadata.origin import Origin
+from ..sorting.sameness import same_pixels
 
 _COUNTER = re.compile(r"(?<=_)\d{5}(?=_?$)|(?<![^/])\d{5}(?=-\d)")  # in ComfyUI's names, and in A1111's
 
@@ -40,12 +41,12 @@ class _File:
 
     @property
     def asked(self) -> Hashable:
-        """Its prompt and seed, or None if either is unknown."""
+        """The file's topic and seed, or None if either is unknown."""
         return (self.topic, self.origin.seeds) if self.topic and self.origin.seeds else None
 
     @property
     def request(self) -> Hashable:
-        """Its prompt, seed and input pictures, or None if too little is known."""
+        """The file's topic, seed and input pictures, or None if too little is known."""
         inputs = self.origin.inputs
         return (self.topic, self.origin.seeds, inputs) if inputs else self.asked
 
@@ -85,7 +86,7 @@ def pair_up(a: Side, b: Side) -> Pairing:
 
 
 def _identical(left: list[_File], right: list[_File]) -> Iterator[tuple[_File, _File]]:
-    """Files with the same bytes, whatever they are called. Namesakes with the same pixels go first."""
+    """Pairs files with the same bytes, whatever their names. Namesakes with the same pixels go first."""
     sizes = {file.size for file in left} & {file.size for file in right}
     digests = {}
     for file in left + right:
@@ -101,17 +102,12 @@ def _identical(left: list[_File], right: list[_File]) -> Iterator[tuple[_File, _
         if other is None:
             continue
         twins = [digests[file] for file in (one, other) if digests.get(file) in shared]
-        if (len(twins) == 2 and twins[0] == twins[1]) or (len(twins) == 1 and _show_the_same(one, other)):
+        is_resaved = len(twins) == 1 and not _disagree(one, other) and same_pixels(one.path, other.path)
+        if is_resaved or (len(twins) == 2 and twins[0] == twins[1]):
             taken |= {one, other}
             yield one, other
     for digest in shared:
         yield from zip(_without(ones[digest], taken), _without(others[digest], taken), strict=False)
-
-
-def _show_the_same(a: _File, b: _File) -> bool:
-    with suppress(ImageError):
-        return not _disagree(a, b) and Item(a.path, a.path).pixels().equal(Item(b.path, b.path).pixels())
-    return False
 
 
 def _may_pair(a: _File, b: _File) -> bool:
@@ -124,7 +120,7 @@ def _may_pair(a: _File, b: _File) -> bool:
 
 
 def _disagree(a: _File, b: _File) -> bool:
-    """Every ComfyUI folder has a ComfyUI_00001_.png, so a name alone proves nothing."""
+    """Whether two files' metadata conflict, as it may for two that are called ComfyUI_00001_.png."""
     ours, theirs = set(a.origin.inputs), set(b.origin.inputs)
     return (
         bool(a.topic and b.topic and a.topic != b.topic)

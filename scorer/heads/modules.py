@@ -20,7 +20,7 @@ class HeadModule(nn.Module):
 
     @property
     def sharpness(self) -> float:
-        """The log-odds of being picked that one point of score is worth."""
+        """The log-odds of being preferred that one point of score is worth."""
         return 1.0
 
     def describe(self) -> dict[str, Any]:
@@ -145,9 +145,7 @@ class ExpertsHead(HeadModule):
     """
 
     kind = "experts"
-    weight: (
-        Tensor  # columns: the judge of generations, the other judge, and the log-odds of being no generation
-    )
+    weight: Tensor  # columns: the judge of generations, the other judge, the log-odds of being no generation
     bias: Tensor
 
     def __init__(self, layout: Layout) -> None:

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from PIL import Image, PngImagePlugin
 
-# Pillow's other readers include some that start programs, such as EPS.
+# Pillow's other decoders include some that start programs, such as EPS.
 _EXTENSIONS = {
     "PNG": ".png .apng",
     "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
@@ -32,7 +32,7 @@ PICTURE_EXTENSIONS = frozenset([*_FORMAT_OF, *_NO_DECODER.split()])
 
 @cache
 def readable_formats() -> tuple[str, ...]:
-    """Pillow's names for them."""
+    """Pillow's names for the formats that can be read here."""
     Image.init()
     with suppress(ImportError):
         import_module("pillow_heif").register_heif_opener()

@@ -26,7 +26,7 @@ class UnsupportedError(ValueError):
 
 
 def read_xmp(data: bytes) -> bytes | None:
-    """The packet in the standard place, which `with_xmp` replaces."""
+    """The XMP packet in a file's standard place, which `with_xmp` replaces."""
     packets = (_xmp_in(kind, part) for kind, part in _parts(data) if _is_xmp(kind, part))
     first = next(packets, None)
     if any(packet != first for packet in packets):  # a swap would lose all but one
@@ -40,7 +40,7 @@ def read_png_profiles(data: bytes) -> Iterator[tuple[str, bytes]]:
         if kind == b"eXIf":
             yield "exif", part[8:-4]
         elif _is_png_text(kind, part, _RAW_PROFILES):
-            with suppress(ValueError):  # no reader finds anything in a damaged one
+            with suppress(ValueError):  # no program finds anything in a damaged one
                 digits = _png_text(kind, part).split(b"\n", 3)[-1]  # after its name and its length
                 profile = bytes.fromhex(digits.decode())
                 is_xmp = part.startswith(_RAW_XMP, 8) or profile.startswith(_JPEG_XMP)
@@ -48,7 +48,7 @@ def read_png_profiles(data: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def with_xmp(data: bytes, xmp: bytes, score: str, earlier_score: str | None) -> bytes:
-    """A PNG also gets `score` as a text of its own, unless it has another there than `earlier_score`."""
+    """The file with this XMP. A PNG also gets `score` as a text, unless one not `earlier_score` is there."""
     parts = [(kind, part) for kind, part in _parts(data) if not _is_xmp(kind, part)]
     if data.startswith(b"\x89PNG"):
         return _png(parts, xmp, score, earlier_score)
@@ -88,7 +88,7 @@ def _is_png_text(kind: bytes, part: bytes, keyword: bytes | tuple[bytes, ...]) -
 
 
 def _parts(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """They add up to the file. The first is its signature, and the last whatever is left."""
+    """Splits a file into parts that add up to it: its signature first, and whatever is left last."""
     if data.startswith(b"\x89PNG"):
         start, measure = 8, _png_part
     elif data.startswith(b"\xff\xd8"):
@@ -132,7 +132,7 @@ def _png(parts: Parts, xmp: bytes, score: str, earlier_score: str | None) -> byt
     if not any(_is_png_text(kind, part, _PNG_SCORE) for kind, part in parts):
         added = chunk(b"tEXt", _PNG_SCORE + score.encode()) + added
     pixels = next((place for place, (kind, _) in enumerate(parts) if kind in (b"IDAT", b"fcTL")), 2)
-    # Some readers take only the first XMP that they meet, so ours must not come before a person's.
+    # Some programs take only the first XMP that they meet, so ours must not come before a person's.
     behind = [place + 1 for place, (kind, part) in enumerate(parts) if _is_png_text(kind, part, _RAW_XMP)]
     at = max([pixels, *behind])
     return _joined(parts[:at]) + added + _joined(parts[at:])
@@ -142,7 +142,7 @@ def _jpeg(parts: Parts, xmp: bytes) -> bytes:
     body = _JPEG_XMP + xmp
     if len(body) + 2 > 0xFFFF:
         raise UnsupportedError("its XMP is full")
-    # Readers expect JFIF and EXIF to come first.
+    # Decoders expect JFIF and EXIF to come first.
     after = next(place for place, (kind, _) in enumerate(parts) if place and kind not in (b"\xe0", b"\xe1"))
     added = b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body
     return _joined(parts[:after]) + added + _joined(parts[after:])

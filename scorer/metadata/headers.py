@@ -30,10 +30,10 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    """Empty if the file can't be read, which scoring it will then report."""
+    """Reads a file's header, which is empty if the file can't be read. Scoring then reports it."""
     try:
         with opened(path) as image:
-            exif = exif_of(image)
+            exif = exif_tags(image.info.get("exif", b""))
             texts = _exif_texts(exif) | _named_texts(image.info)
             origin = origin_of(texts, path.name)
             if image.format == "PNG" and not origin.recorded:
@@ -44,16 +44,15 @@ def read_header(path: Path) -> Header:
         return Header()
 
 
-def exif_of(image: Image.Image) -> dict[int, object]:
-    """Pillow's own getexif decodes a whole PNG to look for it."""
-    if not image.info.get("exif"):
-        return {}
+def exif_tags(block: bytes) -> dict[int, object]:
+    """The tags in a block of EXIF. Pillow's own getexif decodes a whole PNG to look for one."""
     exif = Image.Exif()
-    try:
-        exif.load(image.info["exif"])
-        return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-    except Exception:  # malformed EXIF raises errors of many types, and the picture is still sound
-        return {}
+    tags: dict[int, object] = {}
+    with suppress(Exception):  # malformed EXIF raises errors of many types, and the picture is still sound
+        exif.load(block)
+        tags.update(exif)
+        tags.update(exif.get_ifd(ExifTags.IFD.Exif))
+    return tags
 
 
 def _named_texts(info: Mapping[Any, object]) -> dict[str, str]:
@@ -85,7 +84,7 @@ def _exif_texts(exif: dict[int, object]) -> dict[str, str]:
 
 
 def _mended(text: str) -> str:
-    """Pillow reads EXIF strings and tEXt chunks as Latin-1, but many programs put UTF-8 there."""
+    """Decodes again a text that Pillow read as Latin-1, since many programs write UTF-8 there."""
     if text.isascii() or isinstance(text, PngImagePlugin.iTXt) or max(text) > "\xff":
         return text
     return _decoded(text.encode("latin-1"))
@@ -101,7 +100,7 @@ def _decoded(data: bytes) -> str:
 
 
 def _png_texts(path: Path) -> dict[str, str]:
-    """Some editors move them behind the pixels, where Pillow finds them only by decoding."""
+    """A PNG's texts, even those behind the pixels, which Pillow finds only by decoding."""
     with path.open("rb") as file:
         file.seek(8)
         stream = PngImagePlugin.PngStream(file)

@@ -30,8 +30,8 @@ class Origin:
 
     @property
     def topic(self) -> str:
-        """The same for all images of one prompt, whatever their LoRA tags. Empty if nothing is known."""
-        return _subject((self.prompt, *self.texts) if self.prompt else self.texts)
+        """The normalised prompt that groups files, whatever their LoRA tags. Empty if nothing is known."""
+        return _topic((self.prompt, *self.texts) if self.prompt else self.texts)
 
     @property
     def description(self) -> str:
@@ -44,7 +44,7 @@ class Origin:
 
 
 @lru_cache(maxsize=4096)
-def _subject(texts: tuple[str, ...]) -> str:
+def _topic(texts: tuple[str, ...]) -> str:
     lines = []
     for text in texts:
         parts = split_prompt(text) if len(text) <= MAX_CHARACTERS else (text, "")
@@ -91,9 +91,9 @@ def _stated(record: Record) -> Origin:
 
 def _traced(found: Trace, file_name: str) -> Origin:
     prompt, seed = _sole(found.prompts), _sole(found.seeds)
-    if found.searched:  # our samplers put the winning seed in the file's name
-        named = re.search(r"_seed(\d+)_", file_name)
-        seed = int(named[1]) if named else None
+    if found.searched:  # our samplers put the winning seed in the name; a batch's has "_image" after it
+        named = re.search(r"_seed(\d+)_(?!image\d)", file_name)
+        seed = int(named[1]) if named and len(found.seeds) == 1 else None
     return Origin(
         prompt=prompt and _kept(prompt),
         seed=seed,

@@ -25,6 +25,7 @@ class Entry:
     seed: int | None = None
     nsfw: bool | None = None
     prompt: int = 0
+    audio: Any = None  # of a clip that has sound
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,32 +39,15 @@ class Ranking:
     interrupted: bool = False  # Ctrl-C ended the search
 
     @classmethod
-    def of(
-        cls,
-        images: Sequence[Any],
-        verdicts: Sequence[Verdict],
-        selection: Selection,
-        seeds: Sequence[int] | None = None,
-        flags: Sequence[bool | None] | None = None,
-    ) -> "Ranking":
-        """Every image, in the selection's order."""
+    def of(cls, images: Sequence[Any], verdicts: Sequence[Verdict], selection: Selection) -> "Ranking":
+        """Ranks every image, in the selection's order."""
         shares, passed = chances(verdicts), [selection.passes(verdict) for verdict in verdicts]
-        entries = (
-            Entry(
-                images[index],
-                index,
-                verdicts[index],
-                shares[index],
-                passed[index],
-                seeds[index] if seeds else None,
-                flags[index] if flags else None,
-            )
-            for index in selection.order(verdicts)
-        )
+        order = selection.order(verdicts)
+        entries = (Entry(images[at], at, verdicts[at], shares[at], passed[at]) for at in order)
         return cls(tuple(entries), len(verdicts), reached=selection.reached(sum(passed), len(verdicts)))
 
     def split(self, selection: Selection) -> tuple["Ranking", "Ranking"]:
-        """Those that the selection keeps, and the rest."""
+        """Splits the ranking into the images that the selection keeps, and the rest."""
         count = selection.kept(sum(entry.passed for entry in self.entries), len(self.entries))
         return replace(self, entries=self.entries[:count]), replace(self, entries=self.entries[count:])
 
@@ -81,7 +65,7 @@ class Ranking:
 
     @property
     def images(self) -> Any:
-        """One array or tensor if they came as one, or else a list."""
+        """The images in order: one array or tensor if they came as one, or else a list."""
         images = [entry.image for entry in self.entries]
         if not self.stacked or not images:
             return images
@@ -110,7 +94,7 @@ class Ranking:
 
     @property
     def problems(self) -> list[str]:
-        """Empty for a real image; otherwise why it ranks last."""
+        """Why each image ranks last, which is empty for a real image."""
         return [entry.verdict.problem for entry in self.entries]
 
     @property
@@ -128,6 +112,12 @@ class Ranking:
     @property
     def nsfw_content_detected(self) -> list[bool] | None:
         return _if_known([entry.nsfw for entry in self.entries])
+
+    @property
+    def audio(self) -> list[Any] | None:
+        """Each clip's sound, in the ranking's order, if the pipeline made any."""
+        tracks = [entry.audio for entry in self.entries]
+        return tracks if any(track is not None for track in tracks) else None
 
     def __len__(self) -> int:
         return len(self.entries)

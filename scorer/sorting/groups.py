@@ -3,17 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import InputError
 from ..metadata.headers import Header
 from .listing import Note, counted
 from .survey import Shot
 
 GROUPINGS = ("prompt", "folder")
-
-
-def check_grouping(per: str | None) -> None:
-    if per is not None and per not in GROUPINGS:
-        raise InputError(f"per is {' or '.join(GROUPINGS)}, not {per!r}.")
 
 
 def group_of(path: Path, header: Header, per: str | None) -> str | Path:
@@ -30,7 +24,7 @@ def grouped(shots: Iterable[Shot], per: str | None) -> list[list[Shot]]:
 
 
 def title_of(shot: Shot, per: str) -> str:
-    """Of the group that it is in."""
+    """The title of the group that a file is in."""
     origin = shot.header.origin
     if isinstance(group_of(shot.path, shot.header, per), Path):
         return f"Folder {shot.path.parent}"

@@ -27,7 +27,7 @@ class Picture:
 def pictures_of(
     shots: Sequence[Shot], per: str | None, store: Store | None = None, rescore: Rescore = lambda _: ()
 ) -> list[Picture]:
-    """One for each picture in each group, in the order given."""
+    """Joins the files of each picture within each group, in the order given."""
 
     def may_join(a: Shot, b: Shot) -> bool:
         has_lost_its_prompt = per == "prompt" and bool(a.header.origin.topic) != bool(b.header.origin.topic)
@@ -56,13 +56,12 @@ def _picture(files: list[Shot]) -> Picture:
     )
     origin = next((shot.header.origin for shot in (kept, *files) if shot.header.origin.topic), None)
     header = replace(kept.header, origin=origin or kept.header.origin)
-    return Picture(
-        replace(kept, verdict=best, header=header), tuple(shot for shot in files if shot is not kept)
-    )
+    copies = tuple(shot for shot in files if shot is not kept)
+    return Picture(replace(kept, verdict=best, header=header), copies)
 
 
 def _preference(shot: Shot) -> tuple[object, ...]:
-    """The one with its workflow, then the largest; of equals, the plainest name."""
+    """The sort key among copies: one with its workflow first, then the largest, then the plainest name."""
     header = shot.header
     try:
         size = os.stat(shot.path).st_size

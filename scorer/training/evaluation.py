@@ -33,7 +33,7 @@ _FEWEST_EACH = 5  # ratings, for a rater's own correlation to count
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One source. Intervals come from resampling images, or the prompts or raters that a measure is over."""
+    """The measures for one source, with intervals from resampling its images, prompts or raters."""
 
     source: Path
     images: int
@@ -49,7 +49,7 @@ def evaluate(
     columns: Mapping[str, str] | None = None,
     progress: Progress | None = None,
 ) -> list[Evaluation]:
-    """An audience head scores each rater by their traits, from `raters` or their id."""
+    """Measures a scorer on each source. An audience head takes traits from `raters`, or else ids."""
     dataset = read_dataset(sources, columns=columns)
     head = scorer.head.module
     if not isinstance(head, AudienceHead):
@@ -106,9 +106,8 @@ def cross_validate(
     scores = torch.zeros(len(dataset))
     personal = {0: torch.zeros(len(people.of_rows))} if people else {}
     for fold, split in zip(folds, splits, strict=True):
-        head = (
-            plan.fit(reader.backbone.spec.layout, taught, features, split).head.eval().requires_grad_(False)
-        )
+        fit = plan.fit(reader.backbone.spec.layout, taught, features, split)
+        head = fit.head.eval().requires_grad_(False)
         if people and isinstance(head, AudienceHead):
             codes, images = head.traits.codes(people), tested.ratings[0].image
             rows = fold[images]
@@ -162,7 +161,7 @@ def _per_prompt(
 def _evaluation(
     source: Path, scores: Tensor, truth: Tensor, pairs: Pairs, more: dict[str, Estimate]
 ) -> Evaluation:
-    """`truth` is each image's mean rating or share of wins, and NaN if the source lacks it."""
+    """Measures scores against `truth`: each image's mean rating or share of wins, or else NaN."""
     images = truth.isfinite().nonzero()[:, 0].numpy()
     decided = pairs[pairs.outcome != 0.5]
     if not len(decided):

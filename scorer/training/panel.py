@@ -39,7 +39,7 @@ def panel(
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
 ) -> list[Group]:
-    """A row for each value of each trait."""
+    """Measures how far the raters with each value of each trait stand from the rest."""
     columns = columns or {}
     check_columns(columns)
     table = read_table(existing(ratings), ((*RATINGS, "rater"),), columns)
@@ -70,18 +70,8 @@ def panel(
         ):
             if size not in chance:
                 chance[size] = counts.distances(counts.of(order < size))
-            random = chance[size]
-            groups.append(
-                Group(
-                    trait.name,
-                    value,
-                    size,
-                    float(apart),
-                    float(random.nanmean()),
-                    float(random.nanquantile(0.95)),
-                    gini,
-                )
-            )
+            usual, high = float(chance[size].nanmean()), float(chance[size].nanquantile(0.95))
+            groups.append(Group(trait.name, value, size, float(apart), usual, high, gini))
     return groups
 
 
@@ -99,11 +89,11 @@ class _Counts:
         self._everyone = self.of(torch.ones(size[1], 1))
 
     def of(self, members: Tensor) -> Tensor:
-        """From (raters, groups) to (groups, images, levels)."""
+        """Counts (groups, images, levels), for groups whose members are marked in (raters, groups)."""
         return (self._matrix @ members.double()).T.unflatten(1, self._shape)
 
     def distances(self, own: Tensor) -> Tensor:
-        """Averaged over the images that both the group and someone else rated."""
+        """Each group's distance from the rest, averaged over the images that both rated."""
         return distance(_shares(own), _shares(self._everyone - own)).nanmean(dim=1)
 
 
@@ -113,11 +103,9 @@ def _shares(counts: Tensor) -> Tensor:
 
 
 def plot_panel(groups: Sequence[Group], path: PathLike) -> None:
-    """The forty groups that stand furthest beyond chance, if there are more."""
-    furthest = sorted(groups, key=lambda group: np.nan_to_num(group.by_chance - group.distance, nan=np.inf))[
-        :40
-    ]
-    shown = [group for group in reversed(groups) if group in furthest]
+    """Draws the groups, or the forty that stand furthest beyond chance if there are more."""
+    by_excess = sorted(groups, key=lambda group: np.nan_to_num(group.by_chance - group.distance, nan=np.inf))
+    shown = [group for group in reversed(groups) if group in by_excess[:40]]
     ginis = {group.trait: group.gini for group in shown}
     with figure(path, 2, (11, 1.6 + 0.3 * len(shown))) as (left, right):
         rows = range(len(shown))

@@ -39,7 +39,7 @@ class Examples:
 
 
 def examples(regime: str, image: Tensor, rater: Tensor, histogram: Tensor, codes: Tensor) -> Examples:
-    """One for each rating, or for each image with all or a random two or more of its raters."""
+    """An example for each rating, or for each image with all or a random two or more of its raters."""
     if regime == "piaa":
         return Examples(image, rater, codes, histogram)
     images, group, sizes = image.unique(return_inverse=True, return_counts=True)
@@ -112,19 +112,11 @@ def fit_audience(
             "SROCC": srocc(scores, measured[side].histogram[samples[side]] @ head.levels),
         }
 
-    def row() -> Row:
-        return {f"{side}_{name}": value for side in ("train", "val") for name, value in measure(side).items()}
-
     history, best = descend(
-        head.network, losses, row, epochs, _LEARNING_RATE, _WEIGHT_DECAY, "val_loss", anneal=True
+        head.network, losses, measure, epochs, _LEARNING_RATE, _WEIGHT_DECAY, "val_loss", anneal=True
     )
-    return Fit(
-        head.eval(),
-        {side: measure(side) for side in measured},
-        history,
-        best,
-        {"regime": regime, "epoch": best + 1},
-    )
+    metrics = {side: measure(side) for side in measured}
+    return Fit(head.eval(), metrics, history, best, {"regime": regime, "epoch": best + 1})
 
 
 def _new_head(

@@ -8,6 +8,7 @@ from ...heads.modules import LinearHead
 from ..sources.dataset import Dataset
 from ..sources.pairs import Pairs, partners, rivals
 from ..sources.splits import Split
+from .descent import history_row
 from .fit import Fit
 from .ridge import prior, solve
 
@@ -55,14 +56,6 @@ def single_choices(dataset: Dataset, side: Tensor, generator: torch.Generator) -
     return Pairs.join(parts)
 
 
-def held_out_sharpness(
-    dataset: Dataset, folds: list[Tensor], scores: Tensor, generator: torch.Generator
-) -> float:
-    """`scores` has a column for each fold, from a fit that didn't see it."""
-    pairs, leads = _held_out([single_choices(dataset, fold, generator) for fold in folds], scores)
-    return pairs.sharpness(leads)
-
-
 def fit_multidepth(
     layout: Layout,
     dataset: Dataset,
@@ -95,7 +88,8 @@ def fit_multidepth(
         mixes[place, :, place] = shares  # for the curves
     mixes[-1, torch.arange(len(layout.emphases)), best] = shares
     mixed = scores @ mixes.flatten(1).T
-    sharpness = held_out_sharpness(dataset, folds, mixed[:, :, -1], generator)
+    single, single_leads = _held_out([single_choices(dataset, fold, generator) for fold in folds], mixed)
+    sharpness = single.sharpness(single_leads[:, -1])
     head.weight = weights[:, -1] @ mixes[-1].flatten() * sharpness
 
     seen = Pairs.join([choices["train"], choices["val"]])
@@ -110,11 +104,7 @@ def fit_multidepth(
     metrics = rows.pop()
     if "test" in choices:
         metrics["test"] = choices["test"].measure(choices["test"].leads(inputs @ head.weight))
-    history = [
-        {"penalty": penalty}
-        | {f"{side}_{name}": row[side][name] for side in row for name in ("loss", "accuracy")}
-        for penalty, row in zip(PENALTIES, rows, strict=True)
-    ]
+    history = [{"penalty": penalty} | history_row(row) for penalty, row in zip(PENALTIES, rows, strict=True)]
     chosen = {
         emphasis: {"penalty": PENALTIES[place], "share": round(float(share), 2)}
         for emphasis, place, share in zip(layout.emphases, best.tolist(), shares, strict=True)
@@ -123,6 +113,7 @@ def fit_multidepth(
 
 
 def _held_out(by_fold: list[Pairs], scores: Tensor) -> tuple[Pairs, Tensor]:
+    """The folds' pairs and their leads. `scores` has a column for each fold, from a fit without it."""
     return Pairs.join(by_fold), torch.cat(
         [pairs.leads(scores[:, fold]) for fold, pairs in enumerate(by_fold)]
     )

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
@@ -45,7 +45,7 @@ class Ratings:
     rater: list[str]  # empty where unknown
 
     def means(self, images: int) -> Tensor:
-        """NaN for an image that this table doesn't rate."""
+        """Each image's mean rating, or NaN if this table doesn't rate it."""
         sums = torch.zeros(images, dtype=torch.float64).index_add_(0, self.image, self.value)
         return sums / torch.bincount(self.image, minlength=images)
 
@@ -73,7 +73,7 @@ class Dataset:
         )
 
     def features(self, reader: Reader, progress: Progress | None = None) -> Tensor:
-        """(images, features); an image with several views gets their mean."""
+        """Each image's features, as a row. An image with several views gets their mean."""
         features = np.empty((len(self), reader.backbone.spec.layout.size), np.float32)
         for image, (database, key) in self.gone.items():
             kept = kept_features(database, key, reader.backbone.spec.stored_name)
@@ -161,7 +161,7 @@ def _note_mapped(table: Table, unused: dict[str, str]) -> None:
 
 
 def _check_count(table: Table, named: set[str], images: PathLike | None) -> None:
-    """By their names, so that too many are refused before any is opened."""
+    """Counts the images by their names, so that too many are refused before any is opened."""
     roles: list[str] = [role for role in ("image", "image_a", "image_b") if role in table.roles]
     roles = roles or ["winner", "loser"]
     root = os.path.abspath(images or table.path.parent)
@@ -202,10 +202,7 @@ def _add_groups(dataset: Dataset, table: Table, numbers: Iterable[int | None], r
 
 def _add_choices(dataset: Dataset, table: Table, index: ImageIndex, meanings: Mapping[str, str]) -> None:
     sides = ("image_a", "image_b") if "image_a" in table.roles else ("winner", "loser")
-    if sides[0] == "winner":
-        outcomes: list[float | None] = [1.0] * len(table)
-    else:
-        outcomes = _outcomes(table, meanings)
+    outcomes = [1.0] * len(table) if sides[0] == "winner" else _outcomes(table, meanings)
     strengths = table.numbers("strength", default=1.0)
     if min(strengths) < 0:
         raise InputError(
@@ -218,7 +215,7 @@ def _add_choices(dataset: Dataset, table: Table, index: ImageIndex, meanings: Ma
     dataset.choices.append((table.path, pairs[outcome.isfinite() & (pairs.weight > 0) & (first != second)]))
 
 
-def _outcomes(table: Table, meanings: Mapping[str, str]) -> list[float | None]:
+def _outcomes(table: Table, meanings: Mapping[str, str]) -> Sequence[float | None]:
     labels = table.cells("choice")
     outcomes = []
     for row, (label, first, second) in enumerate(
