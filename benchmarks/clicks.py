@@ -1,7 +1,7 @@
 """What clicks in a gallery are worth, simulated from human ratings, and how long one takes.
 
-A rater clicks the best of four images from folds 0 to 2; ties fall at random. The next picks are made
-among fours from folds 3 and 4, which neither the head nor the taste has seen. The first 120 raters of
+A rater clicks the best of four images from folds 0 to 2; ties fall at random. The best is then
+picked among fours from folds 3 and 4, which neither the head nor the taste has seen. The first 120 raters of
 each set are reported; the taste's constants were tuned on later ones.
 """
 
@@ -21,11 +21,12 @@ from torch import Tensor
 from dino_aesthetic.backbones.families import BACKBONES
 from dino_aesthetic.backbones.spec import BackboneSpec
 from dino_aesthetic.heads.head import Head
-from dino_aesthetic.taste.inbox import Inbox, Mark
 from dino_aesthetic.taste.learner import corrected, taste_of
+from dino_aesthetic.taste.library import Library, Mark
 from dino_aesthetic.taste.picks import Click, Picks, click_key
 from dino_aesthetic.taste.report import Report
 from dino_aesthetic.taste.taste import Taste
+from dino_aesthetic.taste.writes import settle
 from dino_aesthetic.training.builtin import SETS, RatedSets
 
 MODELS = ("dinov2-small", "siglip2-base")
@@ -39,7 +40,7 @@ class Rater:
 
     features: Tensor
     ratings: np.ndarray
-    for_clicks: np.ndarray  # a mask; the others are for the next picks
+    for_clicks: np.ndarray  # a mask; the others are for the test
 
     def taste(self, head: Head, count: int, random: Generator, blindly: bool = False) -> Taste:
         pool = np.flatnonzero(self.for_clicks)
@@ -55,8 +56,8 @@ class Rater:
     def outcome(self, scores: np.ndarray, batches: np.ndarray) -> float:
         """How often the image that scores highest is the rater's best, or shares that place."""
         ratings = self.ratings[batches]
-        picked = ratings[np.arange(len(batches)), scores[batches].argmax(axis=1)]
-        return float((picked == ratings.max(axis=1)).mean())
+        top = ratings[np.arange(len(batches)), scores[batches].argmax(axis=1)]
+        return float((top == ratings.max(axis=1)).mean())
 
 
 def raters_of(rated: RatedSets, source: int) -> Iterator[Rater]:
@@ -106,7 +107,7 @@ def report_gains(data: Path, model: str) -> None:
 
 
 def report_speed(backbone: BackboneSpec) -> None:
-    """What the gallery waits for: storing the click, and reading the taste's new state."""
+    """Times what the gallery waits for: storing the click, and reading the taste's new state."""
     layout = backbone.layout
     clicks = {
         row: Click((row + 1, row + 2, row + 3), str(row), str(row), 0) for row in range(0, 4 * STORED, 4)
@@ -115,15 +116,15 @@ def report_speed(backbone: BackboneSpec) -> None:
     picks = Picks(layout, torch.randn(4 * STORED, layout.size), values, clicks=clicks)
     answers, rewrites = [], []
     with tempfile.TemporaryDirectory() as folder:
-        inbox = Inbox(Path(folder) / "taste.safetensors")
-        Taste(backbone, ((1.0, picks),), Report(STORED)).save(inbox.path)
+        library = Library([Path(folder)])
+        Taste(backbone, ((1.0, picks),), Report(STORED)).save(library.path("taste"))
         for number in range(20):
             mark = Mark.among(backbone, list(torch.randn(4, layout.size)), 0, 1, f"new {number}", "batch")
             start = time.perf_counter()
-            inbox.add(mark)
-            inbox.outline()
+            library.record("taste", mark)
+            library.outline("taste")
             answers.append(time.perf_counter() - start)
-            inbox.settle(None)
+            settle(library.path("taste"))
             rewrites.append(time.perf_counter() - start)
     print(
         f"{backbone.model}, {STORED} picks stored: a click takes {1000 * statistics.median(answers):.0f} ms "

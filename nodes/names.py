@@ -2,53 +2,40 @@
 
 import hashlib
 import math
-import re
 import secrets
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
-from ..scorer import InputError, Taste
+from ..scorer import InputError
 from ..scorer.heads.headfile import HEAD_EXTENSIONS
 from ..scorer.heads.models import MODELS
 from ..scorer.images.folders import Unreadable, find_images
 from ..scorer.storage.files import version_stamp
-from ..scorer.taste.inbox import Inbox
+from ..scorer.taste.library import Library
 from . import host
 
 TASTES = "tastes"
-_LONGEST_NAME = 80
-_LONGEST_BYTES = 200  # file systems allow 255, and the lock's name is longer than the taste's
-_PLAIN = re.compile(r'(?!\.)[^<>:"/\\|?*]+')
-_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # Windows reserves these
 _SECRET = secrets.token_bytes(16)  # it need last no longer than the host's cache
 
 
 def head_files() -> dict[str, Path]:
     not_heads = {file.local_name for model in MODELS.values() for file in model.downloads}
-    found = _listed(host.model_folders(), HEAD_EXTENSIONS)
-    return {
-        name: path
-        for name, path in found.items()
-        if name not in not_heads and not name.startswith(f"{TASTES}/")
-    }
-
-
-def taste_files() -> dict[str, Path]:
-    found = _listed((folder / TASTES for folder in host.model_folders()), (".safetensors",))
-    return {name.rpartition(".")[0]: path for name, path in found.items()}
-
-
-def _listed(folders: Iterable[Path], extensions: tuple[str, ...]) -> dict[str, Path]:
     found: dict[str, Path] = {}
-    for folder in folders:
+    for folder in host.model_folders():
         for path in sorted(folder.rglob("*")):
-            if path.suffix.lower() in extensions and not path.name.startswith(".") and path.is_file():
-                found.setdefault(path.relative_to(folder).as_posix(), path)
+            name = path.relative_to(folder).as_posix()
+            is_named_so = path.suffix.lower() in HEAD_EXTENSIONS and not path.name.startswith(".")
+            if is_named_so and name not in not_heads and not name.startswith(f"{TASTES}/") and path.is_file():
+                found.setdefault(name, path)
     return found
 
 
+def tastes() -> Library:
+    return Library([folder / TASTES for folder in host.model_folders()])
+
+
 def choose(name: str, known: dict[str, Path], where: str) -> Path:
-    """Only what was listed can be opened."""
+    """Gives the file of a listed name, so that nothing else can be opened."""
     if name not in known:
         raise InputError(
             f"There is no {name!r} in {where}, which has: {', '.join(known) or 'nothing'}. Put the "
@@ -57,44 +44,11 @@ def choose(name: str, known: dict[str, Path], where: str) -> Path:
     return known[name]
 
 
-def tastes_folder() -> Path:
-    return host.model_folders()[0] / TASTES
-
-
-def is_taste_name(name: str) -> bool:
-    """Whether a taste has it, or any system would take it for one plain file's."""
-    fits = len(name) <= _LONGEST_NAME and name.isprintable() and len(name.encode()) <= _LONGEST_BYTES
-    return bool(fits and _PLAIN.fullmatch(name) and not _DEVICES.fullmatch(name)) or name in taste_files()
-
-
-def taste_name(text: str) -> str:
-    name = text.strip().removesuffix(".safetensors")
-    if not is_taste_name(name):
-        raise InputError(
-            f"{name!r} can't name a taste. Use up to {_LONGEST_NAME} characters, with no dot at the start, "
-            'and none of < > : " / \\ | ? *'
-        )
-    return name
-
-
-def taste_path(text: str) -> Path:
-    """Where the taste of this name is, or will be."""
-    name = taste_name(text)
-    return taste_files().get(name) or tastes_folder() / f"{name}.safetensors"
-
-
-def name_of(taste: Taste) -> str | None:
-    """That of the file that it grew from."""
-    if taste.loaded is None:
-        return None
-    path = taste.loaded[0]
-    return next((name for name, file in taste_files().items() if file.resolve() == path), path.stem)
-
-
-def taste_fingerprint(tastes: Iterable[str]) -> str:
-    """Changes with every click."""
-    paths = [taste_path(name) for name in tastes if is_taste_name(name)]
-    return fingerprint(file for path in paths for file in (path, *Inbox(path).files()))
+def taste_fingerprint(names: Iterable[str]) -> str:
+    """A fingerprint of these tastes, which changes with every click."""
+    library = tastes()
+    usable = filter(library.is_name, names)
+    return fingerprint(file for name in usable for file in (library.path(name), *library.waiting(name)))
 
 
 def input_folder(name: str) -> Path | None:
@@ -137,8 +91,8 @@ def fingerprint(paths: Iterable[Path | None]) -> str:
 
 
 def folder_fingerprint(*widgets: list[str | None] | None) -> object:
-    """A name that comes by a link isn't known yet, and NaN makes the host run the node every time."""
+    """A fingerprint of the images in the input folders that these widgets name."""
     names = [widget[0] if widget else None for widget in widgets]
-    if None in names:
+    if None in names:  # a name that comes by a link isn't known yet, and NaN makes the node run every time
         return math.nan
     return fingerprint(path for name in names for path in input_images(name or "", lambda *_: None))

@@ -6,7 +6,7 @@ from . import host
 
 
 def without_paths(message: object) -> str:
-    """The message, with each of the host's folders called what the manual calls it."""
+    """Replaces each of the host's folders in a message with what the manual calls it."""
     known: dict[Path, str] = dict.fromkeys(host.model_folders(), "models/aesthetic")
     known |= {folder / "tastes": "models/aesthetic/tastes" for folder in known}
     known[host.input_folder()] = "input"

@@ -7,14 +7,11 @@ from torch import Tensor
 
 from ..scorer import InputError, Scorer, Taste
 from ..scorer.selection.policy import Selection
-from ..scorer.taste.evidence import gather
-from ..scorer.taste.inbox import Inbox
-from ..scorer.taste.learner import combined, extended, measured, saved_over
+from ..scorer.taste.library import DEFAULT, measured, save_into
 from . import host, names
 from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, one
-from .gallery import choice
 from .gallery.gallery import Gallery
-from .gallery.judge import Judge, named
+from .gallery.judge import Judge
 from .selection import ranking_of
 from .wiring import HIDDEN, Wiring
 
@@ -30,9 +27,7 @@ _STRENGTH = {
         },
     )
 }
-_NAME = {
-    "name": ("STRING", {"default": choice.DEFAULT, "tooltip": "The taste's file in models/aesthetic/tastes."})
-}
+_NAME = {"name": ("STRING", {"default": DEFAULT, "tooltip": "The taste's file in models/aesthetic/tastes."})}
 _OUTPUTS = {
     "scorer": (SCORER, "Scores with the taste. Any other node takes it."),
     "report": ("STRING", "How many picks the taste has, and how well it guesses your choices."),
@@ -48,8 +43,8 @@ def _result(scorer: Scorer, taste: Taste, strength: float = 1.0) -> tuple[Scorer
 
 
 def _fingerprint(name: str | None) -> object:
-    """A name that comes by a link isn't known yet, and NaN makes the host run the node every time."""
-    return names.taste_fingerprint([names.taste_name(name)]) if name else math.nan
+    # A name that comes by a link isn't known yet, and NaN makes the host run the node every time.
+    return names.taste_fingerprint([names.tastes().name(name)]) if name else math.nan
 
 
 def _taste_in(scorer: Scorer, name: str) -> Taste:
@@ -106,12 +101,13 @@ class LearnTaste(Node):
             raise InputError(
                 "There is nothing to learn from. Connect liked or disliked images, or name a folder."
             )
-        judge = self.scorer(one(scorer, "scorer"))
+        given = self.scorer(one(scorer, "scorer"))
         progress = host.progress(len(good) + len(bad))
         folders = [folder for folder in map(names.input_folder, written) if folder]
-        picks = gather(judge.formula.readers[0], good, bad, None, None, progress, unread, folders)
-        taste = extended(judge.generic or judge.head, judge.taste, picks)
-        personal, text = _result(judge, taste, one(strength, "strength"))
+        taste = given.learn_taste(
+            good, bad, extend=given.taste, folders=folders, progress=progress, unreadable=unread
+        )
+        personal, text = _result(given, taste, one(strength, "strength"))
         return personal, unread.after(text)
 
 
@@ -133,19 +129,19 @@ class RecordPick(Node):
         self, images: list[Tensor], name: list[str], scorer: list[Scorer] | None = None, **hidden: Any
     ) -> dict[str, Any]:
         _refuse_preferred(hidden)
-        title = names.taste_name(one(name, "name"))
-        stored = Inbox(names.taste_path(title)).taste()
+        library = names.tastes()
+        title = library.name(one(name, "name"))
+        stored = library.load(title)
         given = self.scorer(one(scorer, "scorer"), stored)
-        generic = given.generic or given.head
-        taste = combined(generic, given.taste, Taste.empty(generic.backbone) if stored is None else stored)
-        personal, text = _result(given, named(measured(generic, taste), title), given.strength)
+        taste = library.joined(title, stored, given.taste, given.generic or given.head)
+        personal, text = _result(given, taste, given.strength)
         gallery = Gallery(Judge.using(personal, title, wired=True), Wiring.of(self, **hidden))
         ranked = ranking_of(personal, images, Selection()).entries
         return {"ui": gallery.whole(ranked, in_input_order=True), "result": (personal, text)}
 
 
 def _refuse_preferred(hidden: dict[str, Any]) -> None:
-    """The host drops an input that a node lacks, so an older API call would lose its pick in silence."""
+    """Refuses an older API call, whose pick the host would drop in silence along with its input."""
     own = (one(hidden.get("graph"), "graph") or {}).get(one(hidden.get("node_id"), "node_id"), {})
     if own.get("inputs", {}).get("preferred", -1) != -1:
         raise InputError(
@@ -181,13 +177,9 @@ class SaveTaste(Node):
         return _fingerprint(name)
 
     def run(self, scorer: Scorer, name: str, if_exists: str = _IF_EXISTS[0]) -> tuple[Scorer, str]:
-        taste = _taste_in(scorer, "scorer")
-
-        generic, replacing = scorer.generic or scorer.head, if_exists == _IF_EXISTS[1]
-        inbox = Inbox(names.taste_path(name))
-        inbox.settle(generic)  # so that the scorer that comes out has every click
-        saved = Taste.update(inbox.path, lambda stored: saved_over(generic, stored, taste, replacing))
-        return _result(scorer, named(saved, name), scorer.strength)
+        taste, path = _taste_in(scorer, "scorer"), names.tastes().path(name)
+        saved = save_into(path, taste, scorer.generic or scorer.head, replacing=if_exists == _IF_EXISTS[1])
+        return _result(scorer, saved, scorer.strength)
 
 
 class LoadTaste(Node):
@@ -197,7 +189,7 @@ class LoadTaste(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        name = {"name": (list(names.taste_files()), {"tooltip": "A taste in models/aesthetic/tastes."})}
+        name = {"name": (list(names.tastes().files()), {"tooltip": "A taste in models/aesthetic/tastes."})}
         return {"required": name | _STRENGTH, "optional": _SCORER_FOR_TASTE}
 
     @classmethod
@@ -205,11 +197,9 @@ class LoadTaste(Node):
         return _fingerprint(name)
 
     def run(self, name: str, strength: float = 1.0, scorer: Scorer | None = None) -> tuple[Scorer, str]:
-        path = names.choose(name, names.taste_files(), "models/aesthetic/tastes")
-        taste = Inbox(path).taste()
-        taste = Taste.load(path) if taste is None else taste  # which says what is wrong with the file
+        taste = Taste.load(names.choose(name, names.tastes().files(), "models/aesthetic/tastes"))
         given = self.scorer(scorer, taste)
-        return _result(given, named(measured(given.generic or given.head, taste), name), strength)
+        return _result(given, measured(given.generic or given.head, taste), strength)
 
 
 class BlendTastes(Node):

@@ -201,16 +201,19 @@ class Scorer:
         ratings: Iterable[tuple[Any, float]] | Mapping[Any, float] | None = None,
         *,
         extend: Taste | None = None,
+        folders: Iterable[PathLike] = (),
         progress: Progress | None = None,
         unreadable: Unreadable | None = None,
     ) -> Taste:
         """A person's taste, from any mix of picks, added to the taste `extend` if there is one.
 
-        `pairs` are (winner, loser), and `ratings` are (image, number) on any scale.
+        `pairs` are (winner, loser), and `ratings` are (image, number) on any scale. Liked and disliked
+        files under `folders` replace those that the taste learned from the same folders before.
         """
         if extend is not None:
             extend.check_backbone(self.head.backbone)
-        evidence = gather(self.formula.readers[0], liked, disliked, pairs, ratings, progress, unreadable)
+        reader, sources = self.formula.readers[0], [Path(folder) for folder in folders]
+        evidence = gather(reader, liked, disliked, pairs, ratings, progress, unreadable, sources)
         return extended(self.generic or self.head, extend, evidence)
 
     def with_taste(self, taste: Taste | PathLike, strength: float = 1.0) -> "Scorer":

@@ -109,12 +109,12 @@ export class Gallery {
       figure.querySelector(".dino-dislike").ariaPressed = mark === -1;
     });
     const taste = store.state.tastes[this.batch.taste];
-    const problem = this.#error || taste?.problem;
+    const error = this.#error || taste?.error;
     const usual = listed
       ? `Clicks teach “${this.batch.taste}” (${counted(taste.picks, "pick")}). ${this.#shown.ranked_by}`
       : "This batch has expired. Run the workflow for another.";
-    this.#footer.textContent = problem || usual;
-    this.#footer.classList.toggle("dino-error", Boolean(problem));
+    this.#footer.textContent = error || usual;
+    this.#footer.classList.toggle("dino-error", Boolean(error));
   }
 
   /** The columns that give the largest pictures with all in view; if none does, the grid scrolls. */

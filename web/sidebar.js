@@ -36,13 +36,13 @@ export class Sidebar {
 
   update() {
     if (!this.element.isConnected) return;
-    const { chosen, choices, tastes, batches } = store.state;
+    const { chosen, family, choices, tastes, batches } = store.state;
     const top = this.#batches.offsetTop;
     this.#draw(this.#choice, choices, () => choices.map((name) => new Option(name, name)));
     this.#choice.value = chosen;
     // The chosen taste, then its counterparts on other models, and any that a node has wired in.
     const here = [...galleryNodes().values()].map((ids) => batchAt(ids)?.taste);
-    const belongs = (name) => name.startsWith(`${chosen} (`) || here.includes(name);
+    const belongs = (name) => family.includes(name) || here.includes(name);
     const shown = Object.entries(tastes).filter(([name, taste]) => name === chosen || (belongs(name) && taste.picks));
     this.#draw(this.#tastes, [chosen, shown], () => shown.map(([name, taste]) => this.#taste(name, taste)));
     const nodes = [...galleryNodes()].map(([node, ids]) => ({ title: `${node.title} (#${ids[0]})`, ...tasteUse(node, ids) }));
@@ -71,7 +71,7 @@ export class Sidebar {
       "section",
       {},
       element("h4", {}, name === store.state.chosen ? picks : `“${name}”: ${picks}`),
-      element("p", { className: taste.problem ? "dino-error" : "dino-verdict" }, taste.problem || verdict),
+      element("p", { className: taste.error ? "dino-error" : "dino-verdict" }, taste.error || verdict),
       element("div", { className: "dino-latest" }, ...taste.clicks.slice(0, LATEST).map((click) => this.#pick(name, click))),
     );
   }

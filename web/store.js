@@ -2,7 +2,7 @@
 import { api } from "../../scripts/api.js";
 
 export const store = Object.assign(new EventTarget(), {
-  state: { chosen: "", choices: [], tastes: {}, places: [], batches: [] },
+  state: { chosen: "", family: [], choices: [], tastes: {}, places: [], batches: [] },
 });
 const unconfirmed = new Map(); // marks that are shown already, while the server stores them
 let lastChange = Promise.resolve();

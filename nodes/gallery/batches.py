@@ -44,7 +44,7 @@ class Batch:
 
 
 class Recent:
-    """Shared by the host's queue and its routes."""
+    """The latest batches, which the host's queue and its routes share."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -52,7 +52,7 @@ class Recent:
         self._latest: dict[Place, str] = {}
 
     def put(self, batch: Batch, place: Place) -> None:
-        """A new batch, or a later state of one."""
+        """Keeps a new batch, or a later state of one, and drops the oldest if there are too many."""
         with self._lock:
             self._batches[batch.id] = batch
             self._place(batch.id, place)
@@ -79,7 +79,7 @@ class Recent:
             self._place(batch.id, place)
 
     def listed(self) -> tuple[list[Batch], dict[Place, str]]:
-        """The batches, newest first, and the one that each node shows, likewise."""
+        """Lists the batches, and the one that each node shows, both newest first."""
         with self._lock:
             places = {place: name for place, name in reversed(self._latest.items()) if name in self._batches}
             return list(reversed(self._batches.values())), places

@@ -1,32 +1,26 @@
-"""Takes clicks into tastes, on a thread of its own, and says what each taste holds."""
+"""Hands a gallery's clicks to the library of tastes, and describes each taste for the sidebar."""
 
-import logging
-import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import torch
 
 from ...scorer import AestheticError, InputError
-from ...scorer.heads.head import Head
-from ...scorer.taste.inbox import Inbox, Mark
+from ...scorer.taste.library import Mark, Settler
 from .. import host, names
 from ..privacy import without_paths
-from . import choice
 from .batches import RECENT, Batch
 
-_adding = threading.Lock()
-_settler = ThreadPoolExecutor(1, "dino-aesthetic tastes")
-_unsaved: dict[str, str] = {}  # by taste: why its waiting clicks could not be moved in
+_settler = Settler(lambda: [batch.head for batch in RECENT.listed()[0]], host.announce)
 
 
 def target_of(batch: Batch) -> str:
-    return batch.taste or choice.name_for(batch.head.backbone)
+    return batch.taste or names.tastes().chosen_for(batch.head.backbone)
 
 
 def mark(batch: Batch, image: int, value: int, among: Sequence[int], taste: str) -> None:
-    """`among` are the images on show, in their order, and `taste` the one that the person was told of."""
+    """Stores a click `among` the images on show, if `taste`, which the page named, is still its target."""
     if taste != target_of(batch):
         raise InputError(f"Nothing was stored, since clicks now go to {target_of(batch)!r}. Click again.")
     real = {tile["index"] for tile in batch.tiles if not tile["problem"]}
@@ -35,23 +29,23 @@ def mark(batch: Batch, image: int, value: int, among: Sequence[int], taste: str)
         raise InputError(f"Image {image} is a failed one, or is not in this batch. Pick another.")
     backbone, key = batch.head.backbone, batch.pictures[image].key
     features = [torch.from_numpy(batch.pictures[index].views.mean(axis=0)) for index in shown]
-    _add(taste, Mark.among(backbone, features, shown.index(image), value, key, batch.id))
+    names.tastes().record(taste, Mark.among(backbone, features, shown.index(image), value, key, batch.id))
+    settle_later(taste)
 
 
 def undo(taste: str, picture: str) -> None:
-    outline = Inbox(names.taste_path(taste)).outline()
-    if outline and any(click.picture == picture for click, _ in outline.clicks):
-        _add(taste, Mark.withdrawal(outline.backbone, picture))
+    names.tastes().take_back(taste, picture)
+    settle_later(taste)
 
 
 def summary(taste: str) -> dict[str, Any]:
-    """Its clicks come newest first."""
+    """Describes a taste as the state route does, with its clicks newest first."""
     found: dict[str, Any] = {"picks": 0, "model": None, "verdict": "", "clicks": [], "saving": False}
+    library = names.tastes()
     try:
-        inbox = Inbox(names.taste_path(taste))
-        outline = inbox.outline()
+        outline = library.outline(taste)
     except AestheticError as error:
-        return found | {"problem": without_paths(error)}
+        return found | {"error": without_paths(error)}
     if outline:
         found = {
             "picks": outline.report.picks,
@@ -61,39 +55,12 @@ def summary(taste: str) -> dict[str, Any]:
                 {"picture": click.picture, "value": value, "of": len(click.rivals) + 1, "time": click.time}
                 for click, value in sorted(outline.clicks, key=lambda pair: -pair[0].time)
             ],
-            "saving": bool(inbox.files()),
+            "saving": bool(library.waiting(taste)),
         }
-    if found["saving"] and taste not in _unsaved:  # perhaps left by a host that was killed
+    if found["saving"]:  # perhaps left by a host that was killed
         settle_later(taste)
-    return found | {"problem": _unsaved.get(taste, "")}
+    return found | {"error": without_paths(_settler.error(library.path(taste)))}
 
 
 def settle_later(taste: str) -> Future[None]:
-    return _settler.submit(_settle, taste, Inbox(names.taste_path(taste)))
-
-
-def _add(taste: str, mark: Mark) -> None:
-    with _adding:
-        choice.pin()
-        Inbox(names.taste_path(taste)).add(mark)
-    settle_later(taste)
-
-
-def _settle(taste: str, inbox: Inbox) -> None:
-    if not inbox.files():
-        return
-    try:
-        inbox.settle(_head_for(inbox))
-        _unsaved.pop(taste, None)
-    except (AestheticError, OSError) as error:
-        problem = f"Your latest clicks are kept, but are not in the taste's file yet. {error}"
-        _unsaved[taste] = without_paths(problem)
-        logging.warning("%s: %s", taste, problem)
-    host.announce()
-
-
-def _head_for(inbox: Inbox) -> Head | None:
-    """The latest that ran on the taste's backbone."""
-    outline = inbox.outline()
-    heads = (batch.head for batch in RECENT.listed()[0])
-    return next((head for head in heads if outline and head.backbone == outline.backbone), None)
+    return _settler.later(names.tastes().path(taste))

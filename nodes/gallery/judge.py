@@ -1,12 +1,10 @@
 """Puts the sidebar's taste on the scorer of a node with a gallery."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from ...scorer import Scorer, Taste
-from ...scorer.taste.inbox import Inbox
+from ...scorer import Scorer
 from .. import names
-from . import choice
 
 USE_TASTE = {
     "use_taste": (
@@ -22,6 +20,8 @@ USE_TASTE = {
 
 @dataclass(frozen=True)
 class Judge:
+    """The scorer that a gallery ranks with, and the taste that its clicks teach."""
+
     scorer: Scorer
     taste: str | None  # that clicks go to; None is whichever is chosen
     ranked_by: str  # words on which taste it scores with, or why none
@@ -34,34 +34,28 @@ class Judge:
 
 
 class Personal:
-    """For nodes with the input `use_taste`. A call that leaves it out, as older ones do, has it off."""
+    """A mixin for nodes with the input `use_taste`, which is off in a call that leaves it out."""
 
     _fitted: tuple[Scorer, str, Scorer] | None = None  # fitting a large taste takes a second
 
     @classmethod
     def IS_CHANGED(cls, use_taste: Any = False, **_: Any) -> object:
-        return "" if use_taste in (False, [False]) else names.taste_fingerprint(choice.family())
+        return "" if use_taste in (False, [False]) else names.taste_fingerprint(names.tastes().family())
 
     def judge(self, scorer: Scorer, use_taste: bool, needs_percentiles: bool = False) -> Judge:
+        library = names.tastes()
         if scorer.taste is not None:
-            if name := names.name_of(scorer.taste):
+            if name := library.name_of(scorer.taste):
                 return Judge.using(scorer, name, wired=True)
             return Judge(scorer, None, "Not used here: this node has another taste wired in.")
         if not use_taste:
             return Judge(scorer, None, "Not used here: use_taste is off.")
-        name = choice.name_for(scorer.head.backbone)
+        name = library.chosen_for(scorer.head.backbone)
         state = names.taste_fingerprint([name])
         if self._fitted is None or self._fitted[:2] != (scorer, state):
-            taste = Inbox(names.taste_path(name)).taste()
+            taste = library.load(name)
             self._fitted = scorer, state, scorer.with_taste(taste) if taste else scorer
         personal = self._fitted[2]
         if needs_percentiles and scorer.formula.calibration and not personal.formula.calibration:
             return Judge(scorer, None, "Not used here: with a taste, min_percentile needs Calibrate Scorer.")
         return Judge.using(personal, name, wired=False)
-
-
-def named(taste: Taste, name: str) -> Taste:
-    """So that galleries downstream send their clicks to the file of this name."""
-    if len(taste.members) > 1:
-        return taste
-    return replace(taste, loaded=(names.taste_path(name).resolve(), taste.picks))

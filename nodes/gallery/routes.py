@@ -1,11 +1,11 @@
-"""What the gallery and the sidebar ask of the server. Each takes and gives JSON, and never a path."""
+"""The routes behind the gallery and the sidebar. Each takes and gives JSON, and never a path."""
 
 from typing import Any
 
 from ...scorer import AestheticError, InputError
-from .. import host
+from .. import host, names
 from ..privacy import without_paths
-from . import choice, clicks
+from . import clicks
 from .batches import RECENT
 
 Body = dict[str, Any]
@@ -17,8 +17,9 @@ def state(_: Body) -> Body:
     batches, places = RECENT.listed()
     kinds = {(batch.taste, batch.head.backbone.name): batch for batch in batches}
     targets = {kind: clicks.target_of(batch) for kind, batch in kinds.items()}
-    choices, name = choice.choices(), choice.chosen_name()
-    family = [each for each in choice.family() if each in choices or each in targets.values()]
+    library = names.tastes()
+    choices, name = library.choices(), library.chosen()
+    family = [each for each in library.family() if each in choices or each in targets.values()]
     tastes = {each: clicks.summary(each) for each in dict.fromkeys([*family, *targets.values()])}
     pictures = {tile["picture"]: tile["small"] for batch in batches for tile in batch.tiles}
     for taste in tastes.values():
@@ -26,6 +27,7 @@ def state(_: Body) -> Body:
             click["small"] = pictures.get(click["picture"])
     return {
         "chosen": name,
+        "family": family,
         "choices": choices,
         "tastes": tastes,
         "places": [[*place, batch] for place, batch in places.items()],
@@ -49,7 +51,7 @@ def batch(body: Body) -> Body:
 
 
 def mark(body: Body) -> Body:
-    """A `value` of 1 is a favourite, -1 a dislike, and 0 takes either back."""
+    """Marks an image: a `value` of 1 is a favourite, -1 a dislike, and 0 takes either back."""
     found = RECENT.get(body.get("batch"))
     image, value = body.get("image"), body.get("value")
     among = body.get("among", [tile["index"] for tile in found.tiles])
@@ -67,13 +69,13 @@ def undo(body: Body) -> Body:
 
 
 def choose(body: Body) -> Body:
-    """A name that is new makes a taste."""
-    choice.choose(_text(body, "taste"))
+    """Chooses the taste that clicks go to, which a new name starts."""
+    names.tastes().choose(_text(body, "taste"))
     return _changed()
 
 
 def place(body: Body) -> Body:
-    """A node that the host's cache answered for shows a batch from an earlier run."""
+    """Notes that a node shows a batch from an earlier run, since the host's cache answered for it."""
     RECENT.show_at(RECENT.get(body.get("batch")), (_text(body, "workflow"), _text(body, "node")))
     return _changed()
 

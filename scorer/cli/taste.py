@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..images.folders import Unreadable, find_images
-from ..taste.evidence import gather
-from ..taste.learner import saved_over, taste_of
+from ..taste.library import save_into
 from ..taste.taste import Taste
 from .options import add_device, add_model, load_scorer
 from .terminal import Problems, progress_bar, say
@@ -37,22 +36,20 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     if not options.liked and not options.disliked:
         raise InputError("There is nothing to learn from. Give --liked FOLDER, --disliked FOLDER, or both.")
-    problems = Problems()
-    liked, disliked = _images(options.liked, problems), _images(options.disliked, problems)
+    unread = Problems()
+    liked, disliked = _images(options.liked, unread), _images(options.disliked, unread)
     stored = Taste.stored(options.output)
     scorer = load_scorer(options, options.output)
     if stored is not None:
         stored.check_backbone(scorer.head.backbone)
     folders = [*options.liked, *options.disliked]
     with progress_bar(len(liked) + len(disliked)) as progress:
-        picks = gather(scorer.formula.readers[0], liked, disliked, None, None, progress, problems, folders)
-    if not picks:
+        learned = scorer.learn_taste(liked, disliked, folders=folders, progress=progress, unreadable=unread)
+    if not learned:
         raise InputError("None of those images can teach anything. Give others.")
-    learned = taste_of(scorer.head, picks)
-    taste = Taste.update(options.output, lambda now: saved_over(scorer.head, now, learned, replacing=False))
-    print(taste.report)
+    print(save_into(options.output, learned, scorer.head).report)
     say(f"Wrote {options.output}. Pass it as --taste, or put it in ComfyUI's models/aesthetic/tastes.")
-    return problems.status()
+    return unread.status()
 
 
 def _images(folders: list[Path], unreadable: Unreadable) -> list[Path]:

@@ -43,7 +43,7 @@ class Seen(NamedTuple):
 
 
 class Database:
-    """One run at a time may have it open. The caller keeps its own threads apart."""
+    """A database of picks, which one run at a time may have open. The caller keeps its own threads apart."""
 
     def __init__(self, path: Path, backbone: str) -> None:
         self.path, self._backbone, self._session = path.resolve(), backbone, uuid.uuid4().hex
@@ -63,7 +63,7 @@ class Database:
         self._claim.release()
 
     def name_of(self, taste: Path) -> str:
-        """A taste's name here is the way to it from this file, so that the two can move together."""
+        """Names a taste by the way to it from this file, so that the two can move together."""
         try:
             return as_text(Path(os.path.relpath(taste.resolve(), self.path.parent)))
         except ValueError:  # it is on another drive
@@ -113,7 +113,7 @@ class Database:
             self._connection.executemany("UPDATE comparisons SET taste = ? WHERE id = ?", changes)
 
     def _image_name(self, path: Path) -> str:
-        """Relative to the database where it can be, which is how `train` reads it."""
+        """Names an image relative to the database where it can, which is how `train` reads it."""
         home = self.path.parent
         return as_text(path.relative_to(home) if path.is_relative_to(home) else path)
 
@@ -129,5 +129,5 @@ class Database:
 
 
 def as_text(path: Path) -> str:
-    """A file's name need not be UTF-8, which SQLite's must. `train` then finds the file by its key."""
+    """Spells a path in UTF-8, as SQLite needs. If that changes it, `train` finds the file by its key."""
     return path.as_posix().encode(errors="replace").decode()

@@ -20,7 +20,7 @@ DEFAULT_TASTE = "taste.safetensors"
 
 
 def own_rows(database: Database, taste: Path, backbone: BackboneSpec, note: Note) -> list[Row]:
-    """The choices that were made for this taste, oldest first. It says what is left with others.
+    """Lists the choices that were made for this taste, oldest first, and notes those left with others.
 
     A choice whose taste is unknown, or has moved, goes only to a taste that already holds its picks.
     """
@@ -57,7 +57,7 @@ def own_rows(database: Database, taste: Path, backbone: BackboneSpec, note: Note
 
 
 def _is_elsewhere(place: Path, taste: Path) -> bool:
-    """Whether another file is at that place. Some disks take two spellings for one name."""
+    """Tells whether another file is at that place. Some disks take two spellings for one name."""
     return place.exists() and not (taste.exists() and place.samefile(taste))
 
 

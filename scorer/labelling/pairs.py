@@ -39,7 +39,7 @@ class Chooser:
     def next_pair(
         self, choices: Sequence[Choice], offered: Sequence[int] | None = None
     ) -> tuple[int, int] | None:
-        """None once every pair of the `offered` images, by default all, has been shown."""
+        """Chooses a new pair of the `offered` images, by default all. None once every pair was shown."""
         generator = torch.Generator().manual_seed(len(choices))
         pool = torch.arange(len(self._points)) if offered is None else torch.tensor(offered)
         pool = pool[torch.randperm(len(pool), generator=generator)[:_CANDIDATES]]

@@ -23,7 +23,7 @@ _ROUNDING = 1e-2  # by how much the features of equal pixels may differ, generou
 
 
 class Pictures:
-    """A picture is known by its number. Those past `paths` were chosen on earlier, and aren't offered."""
+    """A folder's pictures, by number. Those past `paths` were chosen on earlier, and aren't offered."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Pictures:
         progress: Progress | None,
         note: Note,
     ) -> None:
-        """`kept` are the features of the pictures that were chosen on, by their keys."""
+        """Reads the folder. `kept` are the features of the pictures that were chosen on, by their keys."""
         found = _listed(folder, unreadable, note)
         read: dict[Path, NDArray[np.float32]] = {}
         for each in embed(found, scorer.formula.readers[0], progress):
@@ -60,7 +60,7 @@ class Pictures:
         return [image for image in range(len(self.paths)) if image not in self._withdrawn]
 
     def are_intact(self, images: Iterable[int]) -> bool:
-        """Whether their files are still those that were read. Any that is not is never offered again."""
+        """Tells whether the images' files are unchanged. One that has changed is never offered again."""
         images = set(images)
         for image in images - self._withdrawn:
             try:
@@ -71,7 +71,7 @@ class Pictures:
         return self._withdrawn.isdisjoint(images)
 
     def can_meet(self, pair: tuple[int, int]) -> bool:
-        """Whether they are two intact pictures. Of a picture and its copy, one is never offered again."""
+        """Tells whether a pair is two intact pictures. Of two copies, one is never offered again."""
         if not self.are_intact(pair):
             return False
         if same_picture(*(self.paths[image] for image in pair)):
@@ -84,7 +84,7 @@ class Pictures:
 
 
 def _listed(folder: Path, unreadable: Unreadable, note: Note) -> list[Path]:
-    """The folder's images, without our sheets and picks, and without links that lead out of it."""
+    """The folder's images, without our sheets and keepers, and without links that lead out of it."""
     inside = list(find_images([folder], inside=folder, unreadable=unreadable))
     if len(inside) > MAX_IMAGES:
         raise InputError(f"{folder} has over {MAX_IMAGES:,} images. Label a folder with a sample of them.")
@@ -94,7 +94,7 @@ def _listed(folder: Path, unreadable: Unreadable, note: Note) -> list[Path]:
 
 
 def _exact_copies(features: Mapping[Path, NDArray[np.float32]]) -> set[Path]:
-    """The files that repeat another's pixels, as a starred pick does after it is moved or renamed."""
+    """The files that repeat another's pixels, as a starred keeper does after it is moved or renamed."""
     originals: list[Path] = []
     for path in sorted(features, key=lambda path: float(features[path].sum())):  # which puts equals together
         last = originals[-1] if originals else None
@@ -106,7 +106,7 @@ def _exact_copies(features: Mapping[Path, NDArray[np.float32]]) -> set[Path]:
 
 
 def _derivedness(path: Path) -> tuple[int, bool, int]:
-    """Least for the likeliest original: the largest picture, a PNG, and the file with no stars added."""
+    """A sort key that puts the likeliest original first: the largest, a PNG, and with no stars added."""
     header = read_header(path)
     return -math.prod(header.size), header.format != "PNG", path.stat().st_size
 

@@ -14,7 +14,7 @@ from ..scorer import Scorer
 from ..sorting.listing import Note, warn
 from ..taste.labels import OUTCOMES
 from ..taste.learner import Fitted, taste_of
-from ..taste.picks import Picks
+from ..taste.picks import Picks, merge
 from ..taste.taste import Taste
 from .database import Database, Row, as_text
 from .owners import own_rows
@@ -25,7 +25,7 @@ _FAVOURITES = 8
 
 
 class Session:
-    """Safe to share among a server's threads."""
+    """One run of the labelling page, which a server's threads may share."""
 
     _pair: tuple[int, int] | None
     _turn: str  # names the pair on show, so that a choice can't land on another
@@ -59,11 +59,11 @@ class Session:
         # The picks of these choices, and those from elsewhere that they hide until an undo.
         self._own, self._hidden = self._picks(self._choices), Picks.none(backbone.layout)
         if self._own:
-            self._save(self._choices)
+            self._save(self._choices, anew=True)
         self._show(None)
 
     def state(self) -> dict[str, Any]:
-        """What the page shows. It names no place outside the folder."""
+        """Describes what the page shows, without naming any place outside the folder."""
         with self._lock:
             if not self._pictures.are_intact(self._pair or ()):
                 self._show(None)
@@ -81,7 +81,7 @@ class Session:
             }
 
     def choose(self, turn: str, label: str) -> None:
-        """`turn` is that of the state that the person saw."""
+        """Stores a choice on the pair on show, if `turn` is that of the state that the person saw."""
         if label not in OUTCOMES:
             raise InputError(f"Unknown label {label!r}. Use one of: {', '.join(OUTCOMES)}.")
         with self._lock:
@@ -143,20 +143,25 @@ class Session:
         none = Picks.none(self._head.backbone.layout)
         return none.extended(self._pictures.features[seen], picks, recorded=True)
 
-    def _save(self, choices: Sequence[Choice], first: Callable[[], None] = lambda: None) -> None:
-        """Puts these choices into the taste file as it is now, since others may be adding to it too."""
+    def _save(
+        self, choices: Sequence[Choice], first: Callable[[], None] = lambda: None, anew: bool = False
+    ) -> None:
+        """Merges these choices into the taste file. With `anew`, any that it has lost go in again."""
         own, hidden = self._picks(choices), self._hidden
+        none = Picks.none(own.layout)
 
         def change(stored: Taste | None) -> Taste:
             nonlocal hidden
-            others = self._hidden
+            base, theirs = none, none
             if stored is not None:
                 stored.check_backbone(self._head.backbone)
-                others = others.merged(stored.picks.beyond(self._own))
-            picks = others.merged(own)  # past the limit of picks, this refuses before anything is written
-            hidden = others.only(others.seen_in(own))
+                base, theirs = none if anew else self._own, stored.picks
+            hidden = self._hidden.merged(theirs.beyond(self._own)).among(own)
+            uncovered = self._hidden.beyond(hidden)
+            # Past the limit of picks, this refuses before anything is written.
+            taste = taste_of(self._head, uncovered.merged(merge(base, own, theirs)))
             first()
-            return taste_of(self._head, picks)
+            return taste
 
         self._taste = Taste.update(self.taste_path, change)
         self._own, self._hidden = own, hidden

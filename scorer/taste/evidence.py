@@ -1,4 +1,4 @@
-"""From a person's images to picks."""
+"""Turns a person's liked, disliked, paired and rated images into picks."""
 
 import math
 import os
@@ -32,7 +32,7 @@ def gather(
     unreadable: Unreadable | None,
     folders: Sequence[Path] = (),
 ) -> Picks:
-    """Picks of files under the `folders` remember theirs, so that learning from it again renews them."""
+    """Embeds the images as picks. Those of files under one of the `folders` remember which."""
     listed = sum(len(each) for each in (pairs, ratings) if isinstance(each, (list, tuple, Mapping)))
     check_pick_count(known_count([liked, disliked]) + listed)
     picks: list[Pick] = []
@@ -48,7 +48,7 @@ def gather(
             yield Kind.RATING, _rating(rating), [_one(image)]
 
     def items() -> Iterator[Item]:
-        """Lazily, so that each image is taken before its iterator moves on."""
+        """Yields the images lazily, so that each is taken before its iterator moves on."""
         row = 0
         for kind, value, some in named():
             picks.append((kind, row, row + len(some) - 1, value))
@@ -77,7 +77,7 @@ def gather(
 def _embedded(
     reader: Reader, items: Iterable[Item], progress: Progress | None, unreadable: Unreadable | None
 ) -> tuple[Tensor, dict[int, int], list[Path]]:
-    """Of the images that are neither failed nor unreadable: features, rows by position, and names."""
+    """Gives the features, rows by position and names of the images that are sound and readable."""
     features: list[Any] = []
     rows, names = {}, []
     for each in embed(items, reader, progress):
@@ -99,7 +99,7 @@ def _liked_and_disliked(picks: list[Pick], same: list[int]) -> set[int]:
 
 
 def _hash(folder: Path) -> int:
-    """Fits a signed 64-bit number. A taste, which people share, holds no names."""
+    """Hashes a folder into a signed 64-bit number, since a taste, which people share, holds no names."""
     return xxhash.xxh3_64_intdigest(os.fsencode(folder.resolve())) >> 1
 
 

@@ -1,7 +1,7 @@
 """Clicks on their way into a taste file.
 
 Rewriting and testing a large taste takes a second or so, which a click must not wait for. So each is
-first a small file of its own beside the taste, safe on disk, until `settle` moves it in.
+first a small file of its own beside the taste, safe on disk, until the next writer moves it in.
 """
 
 import time
@@ -14,14 +14,11 @@ from torch import Tensor
 
 from ..backbones.families import backbone_of
 from ..backbones.spec import BackboneSpec
-from ..errors import ModelError
-from ..heads.head import Head
+from ..errors import CorruptFileError, ModelError
 from ..storage.tensors import read_tensors, reading, write_tensors
-from .learner import taste_of
-from .picks import Click, Picks, check_pick_count, click_key
+from .picks import Click, Picks, click_key, size_of
 from .report import Report
-from .taste import Taste, blend_is_closed, check_backbone
-from .tastefile import Outline, read_outline
+from .tastefile import Members, Outline, read_outline, read_taste
 
 # The most that one click is compared with. More would fill a taste with a few large batches, and
 # take in images that were out of view.
@@ -47,7 +44,7 @@ class Mark:
         picture: str,
         batch: str,
     ) -> "Mark":
-        """On the image at this place among those `shown`. Its rivals are the ones nearest to it."""
+        """Marks the image at this place among those `shown`. Its rivals are the ones nearest to it."""
         places = sorted(range(len(shown)), key=lambda other: abs(other - place))[: RIVALS + 1]
         click = Click(tuple(range(1, len(places))), picture, batch, time.time())
         return cls(backbone, value, click, torch.stack([shown[other] for other in places]))
@@ -57,8 +54,9 @@ class Mark:
         return cls(backbone, 0, Click((), picture, "", time.time()), Picks.none(backbone.layout).features)
 
     def onto(self, picks: Picks) -> Picks:
-        earlier = [image for image, click in picks.clicks.items() if click.picture == self.click.picture]
-        picks = picks.only(picks.values.keys() - map(click_key, earlier))
+        """Puts this mark in place of any earlier click on its picture. Doing so twice changes nothing."""
+        earlier = {click.id for click in picks.clicks.values() if click.picture == self.click.picture}
+        picks = replace(picks.without(earlier), withdrawn=(picks.withdrawn | earlier) - {self.click.id})
         if not self.value:
             return picks
         key = click_key(0)
@@ -68,88 +66,78 @@ class Mark:
 
 
 class Inbox:
+    """The waiting clicks of the taste at `path`, whose file need not exist yet. Reading needs no lock."""
+
     def __init__(self, path: Path) -> None:
-        """`path` is that of the taste, which need not exist yet."""
-        self.path = path
-        self._folder = path.with_name(f".{path.name}.clicks")
+        self.path, self.folder = path, path.parent / f".{path.name}.clicks"
 
     def files(self) -> list[Path]:
-        """Oldest first."""
-        return sorted(self._folder.glob("*.click"))
+        """Lists the waiting clicks, oldest first."""
+        return sorted(self.folder.glob("[0-9]*.click"))
+
+    def has_file(self) -> bool:
+        return self.path.is_file() and self.path.stat().st_size > 0
+
+    def has_taste(self) -> bool:
+        return bool(self.files()) or self.has_file()
 
     def add(self, mark: Mark) -> None:
-        """Refuses now what the taste could not take later. One thread at a time may call it."""
-        if outline := self.outline():
-            check_backbone(outline.backbone, mark.backbone)
-            if outline.is_blend:
-                raise blend_is_closed()
-            if mark.value:
-                check_pick_count(outline.size + max(len(mark.click.rivals), 1))
+        """Stores a click. One caller at a time may do so."""
         # Later than the last, whatever the clock does.
         number = max([time.time_ns(), *(int(file.stem) + 1 for file in self.files())])
         details = {**mark.backbone.header(), "value": mark.value, "click": vars(mark.click)}
-        write_tensors(self._folder / f"{number:020}.click", "click", {"features": mark.features}, details)
+        write_tensors(self.folder / f"{number:020}.click", "click", {"features": mark.features}, details)
 
-    def outline(self) -> Outline | None:
-        """With the waiting clicks counted in. None if there is neither a file nor a click."""
-        marks = _read(self.files())
-        if self.path.is_file() and self.path.stat().st_size:
+    def outline(self, *more: Mark) -> Outline | None:
+        """The taste's outline, with its waiting clicks and any `more`. None if there is no taste."""
+        marks = [*_read(self.files()), *more]
+        if self.has_file():
             outline = read_outline(self.path)
         elif marks:
             outline = Outline(marks[0].backbone, Report(0))
         else:
             return None
         clicks = {click.picture: (click, value) for click, value in outline.clicks}
-        clicks |= {mark.click.picture: (mark.click, mark.value) for mark in marks}
+        for mark in _fitting(marks, outline.backbone, outline.is_blend):
+            clicks[mark.click.picture] = mark.click, mark.value
         kept = tuple((click, value) for click, value in clicks.values() if value)
         report = replace(outline.report, picks=outline.report.picks + len(kept) - len(outline.clicks))
-        size = outline.size + sum(max(len(mark.click.rivals), 1) for mark in marks if mark.value)
-        return replace(outline, report=report, size=size, clicks=kept)
+        growth = size_of(click for click, _ in kept) - size_of(click for click, _ in outline.clicks)
+        return replace(outline, report=report, size=outline.size + growth, clicks=kept)
 
-    def taste(self) -> Taste | None:
-        """With the waiting clicks in it. It waits for no writer."""
-        marks = _read(self.files())  # first, since a click leaves only once the taste has it
-        stored = Taste.load(self.path) if self.path.is_file() and self.path.stat().st_size else None
-        return _with_marks(stored, marks) if marks else stored
+    def contents(self, files: list[Path]) -> tuple[BackboneSpec, Members, Report]:
+        """What the taste's file holds, with the clicks in these `files` applied."""
+        marks = _read(files)  # first, since a click leaves only once the taste's file has it
+        if marks and not self.has_file():
+            backbone, report = marks[0].backbone, Report(0)
+            members: Members = ((1.0, Picks.none(backbone.layout)),)
+        else:
+            backbone, members, report = read_taste(self.path)
+        for mark in _fitting(marks, backbone, len(members) > 1):
+            picks = mark.onto(members[0][1])
+            members = ((1.0, picks),)
+            report = replace(report, picks=len(picks), trials=min(report.trials, len(picks)))
+        return backbone, members, report
 
-    def settle(self, head: Head | None) -> None:
-        """Moves the waiting clicks in. Without a `head` to test it over, the taste keeps its figures."""
-        files = self.files()
-        marks = _read(files)
-        if not marks:
-            return
 
-        def change(stored: Taste | None) -> Taste:
-            taste = _with_marks(stored, marks)
-            return taste_of(head, taste.picks) if head and head.backbone == taste.backbone else taste
-
-        Taste.update(self.path, change)
-        for file in files:  # oldest first, so that those left by a kill can be applied again
-            file.unlink(missing_ok=True)
+def _fitting(marks: list[Mark], backbone: BackboneSpec, is_blend: bool) -> list[Mark]:
+    """Leaves out marks that the taste can't take: they were for one that it has since replaced."""
+    return [mark for mark in marks if mark.backbone == backbone and not is_blend]
 
 
 def _read(files: list[Path]) -> list[Mark]:
-    """The latest mark on each picture, oldest first."""
-    marks: dict[str, Mark] = {}
-    for file in reversed(files):
+    marks: list[Mark] = []
+    for file in files:
         try:
             with reading(file, "click"):
                 tensors, details = read_tensors(file, "click")
                 click = Click(**details["click"] | {"rivals": tuple(details["click"]["rivals"])})
-                mark = Mark(backbone_of(details, file), details["value"], click, tensors["features"])
-        except ModelError:
-            if file.exists():
+                marks.append(Mark(backbone_of(details, file), details["value"], click, tensors["features"]))
+        except ModelError as error:
+            if not file.exists():
+                marks.clear()  # it has just been moved in, and so have those before it
+            elif isinstance(error, CorruptFileError):
+                raise ModelError(f"The click {file} is damaged. Delete it; the other picks stay.") from error
+            else:
                 raise
-            break  # it has just been settled, and so have those before it
-        marks.setdefault(click.picture, mark)
-    return list(reversed(marks.values()))
-
-
-def _with_marks(stored: Taste | None, marks: list[Mark]) -> Taste:
-    taste = Taste.empty(marks[0].backbone) if stored is None else stored
-    picks = taste.picks
-    for mark in marks:
-        taste.check_backbone(mark.backbone)
-        picks = mark.onto(picks)
-    report = replace(taste.report, picks=len(picks), trials=min(taste.report.trials, len(picks)))
-    return replace(taste, members=((1.0, picks),), report=report)
+    return marks

@@ -56,7 +56,7 @@ class Kernel(nn.Module):
 
 
 def similarity(first: Tensor, second: Tensor, decay: float = DECAY) -> Tensor:
-    """(first, second), between points. It is 0 for a typical pair, and 1 for an image and itself."""
+    """Compares two sets of points, as (first, second): 0 for a typical pair, and 1 for the same image."""
     squares = first.square().sum(dim=1)[:, None] + second.square().sum(dim=1) - 2 * linear(first, second)
     typical = math.exp(-decay)
     return (squares.clamp_(min=0).neg_().exp_() - typical) / (1 - typical)

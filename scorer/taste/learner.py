@@ -1,4 +1,4 @@
-"""From picks to a taste, and from a taste and a head to another head."""
+"""Makes a taste from picks, and a personal head from a taste and a generic head."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..heads.head import Head
 from .head import Correction, TasteHead
 from .kernel import Kernel
-from .picks import Picks
+from .picks import Picks, check_pick_count, merge
 from .posterior import SLOPE, Posterior, score_scale
 from .report import Report
 from .taste import Taste
@@ -30,7 +30,7 @@ class Fitted:
 
     @classmethod
     def of(cls, picks: Picks, generic: Tensor, quantiles: Tensor | None) -> "Fitted":
-        """`generic` are the head's scores for the picks' images, and `quantiles` its calibration."""
+        """Fits the picks, given a head's `generic` scores for their images, and its `quantiles`."""
         kernel = Kernel(picks.layout).fit(picks.features)
         points = kernel.points(picks.features)
         centre, spread = score_scale(generic, quantiles)
@@ -47,59 +47,31 @@ class Fitted:
 
 @plain_torch()
 def extended(head: Head, taste: Taste | None, picks: Picks) -> Taste:
+    """Adds picks to a taste, which loses those whose images have left the same folders."""
     taste = Taste.empty(head.backbone) if taste is None else taste
     taste.check_backbone(head.backbone)
-    return replace(taste_of(head, taste.picks.renewed(picks)), loaded=taste.loaded)
-
-
-def combined(head: Head, first: Taste | None, second: Taste) -> Taste:
-    """Both tastes' picks as one person's or, if either is a blend, in equal parts."""
-    if not first:
-        return second
-    first.check_backbone(second.backbone)
-    if len(first.members) > 1 or len(second.members) > 1:
-        return Taste.blend([first, second]) if second else first
-    return taste_of(head, first.picks.merged(second.picks))
+    picks = merge(taste.picks.from_folders_of(picks), picks, taste.picks)
+    return replace(taste_of(head, picks), loaded=taste.loaded)
 
 
 def measured(head: Head, taste: Taste) -> Taste:
-    """With figures in its report, if it was stored without any."""
-    if taste.report.personal is not None or len(taste.members) > 1:
+    """Gives a taste's report its figures, if it was stored without any."""
+    if taste.report.personal is not None or taste.is_blend:
         return taste
     taste.check_backbone(head.backbone)
     return replace(taste, report=taste_of(head, taste.picks).report)
 
 
-def saved_over(head: Head, stored: Taste | None, taste: Taste, replacing: bool) -> Taste:
-    """What a file holds once `taste` is added to it, or replaces it.
-
-    Picks that were recorded into the file outlast a replacement, since nothing can make them again.
-    """
-    if stored is not None and taste.same_as(stored):
-        return stored
-    # Here they are only saved, so a later replacement takes them out.
-    plain = tuple((weight, replace(picks, recorded=frozenset())) for weight, picks in taste.members)
-    taste = replace(taste, members=plain)
-    if stored is None or (replacing and not any(picks.recorded for _, picks in stored.members)):
-        return taste
-    if len(stored.members) > 1 or len(taste.members) > 1:
-        fix = "That taste holds recorded picks" if replacing else "Or choose 'replace it'"
-        raise InputError(f"That name is taken, and a blend can't be mixed with picks. Choose another. {fix}.")
-    stored.check_backbone(taste.backbone)
-    if replacing:
-        return taste_of(head, taste.picks.merged(stored.picks.only(stored.picks.recorded)))
-    return taste_of(head, stored.picks.renewed(taste.picks))
-
-
 @plain_torch()
 def taste_of(head: Head, picks: Picks) -> Taste:
+    check_pick_count(picks.size)
     report = report_on(picks, Fitted.over(picks, head).posterior) if picks else Report(0)
     return Taste(head.backbone, ((1.0, picks),), report)
 
 
 @plain_torch()
 def corrected(head: Head, taste: Taste, strength: float) -> Head:
-    """A taste moves scores, so it has percentiles only if the calibration kept images to follow them by."""
+    """Puts a taste on a head, which keeps its percentiles only if its calibration kept images."""
     taste.check_backbone(head.backbone)
     if not 0 <= strength <= MAX_STRENGTH:
         raise InputError(f"strength runs from 0 to {MAX_STRENGTH:g}, not {strength}.")

@@ -1,10 +1,11 @@
-"""A person's picks, with the features of the images that they name."""
+"""A person's picks, with the features of the images that they name, and how two sets are merged."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import torch
+import xxhash
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -17,7 +18,7 @@ _SAME = 2e-3
 
 
 class Kind(IntEnum):
-    """The numbers are stored."""
+    """The kinds of pick, whose numbers are stored in files."""
 
     LIKE = 0  # the value is 1 for liked, and -1 for disliked
     RATING = 1
@@ -31,17 +32,22 @@ Key = tuple[Kind, int, int]
 
 @dataclass(frozen=True)
 class Click:
-    """What a pick in a gallery was made among."""
+    """The circumstances of a pick that was made in a gallery."""
 
     rivals: tuple[int, ...]  # the images that were shown beside it
     picture: str  # a hash of the clicked image's pixels, by which a gallery knows it again
     batch: str
     time: float
 
+    @property
+    def id(self) -> int:
+        """A hash that tells this click from all others, in any taste that it is copied to."""
+        return xxhash.xxh3_64_intdigest(ascii((self.picture, self.batch, float(self.time))).encode()) >> 1
+
 
 @dataclass(frozen=True, eq=False)
 class Picks:
-    """Each image or pair has at most one pick of each kind: the latest."""
+    """A set of picks, in which each image or pair has at most one of each kind: the latest."""
 
     layout: Layout
     features: Tensor
@@ -50,6 +56,7 @@ class Picks:
     recorded: frozenset[Key] = frozenset()
     clicks: dict[int, Click] = field(default_factory=dict)  # by image, for each pick of that kind
     folders: dict[Key, int] = field(default_factory=dict)  # a hash of the folder that a pick came from
+    withdrawn: frozenset[int] = frozenset()  # ids of clicks taken back, which no copy may bring in again
 
     @classmethod
     def none(cls, layout: Layout) -> "Picks":
@@ -64,8 +71,8 @@ class Picks:
 
     @property
     def size(self) -> int:
-        """What counts towards the limit: a click does so once for each of its rivals."""
-        return len(self) + sum(max(len(click.rivals) - 1, 0) for click in self.clicks.values())
+        """The count that the limit applies to, in which a click counts once for each of its rivals."""
+        return len(self) - len(self.clicks) + size_of(self.clicks.values())
 
     def listed(self) -> list[Pick]:
         return [(*key, value) for key, value in self.values.items()]
@@ -84,40 +91,44 @@ class Picks:
         return kind, first, second, torch.tensor(list(values.values()), dtype=torch.float64)
 
     def extended(self, features: Tensor, picks: Iterable[Pick], recorded: bool = False) -> "Picks":
-        """With more picks, whose image numbers are rows of `features`."""
+        """Adds picks whose image numbers are rows of `features`."""
         more = Picks.of(self.layout, features, picks)
         return self.merged(replace(more, recorded=frozenset(more.values if recorded else ())))
 
     def merged(self, newer: "Picks") -> "Picks":
-        """Where the two disagree, the newer counts."""
-        newer = newer._moved(self.rows_of(newer.features), torch.cat([self.features, newer.features]))
-        folders = {key: folder for key, folder in self.folders.items() if key not in newer.values}
-        both = Picks(
+        """Joins two sets, without the clicks that either took back. Where they disagree, the newer counts."""
+        withdrawn = self.withdrawn | newer.withdrawn
+        older, newer = self.without(withdrawn), newer.without(withdrawn)
+        newer = newer._moved(older.rows_of(newer.features), torch.cat([older.features, newer.features]))
+        folders = {key: folder for key, folder in older.folders.items() if key not in newer.values}
+        return Picks(
             self.layout,
             newer.features,
-            self.values | newer.values,
-            self.recorded | newer.recorded,
-            self.clicks | newer.clicks,
+            older.values | newer.values,
+            older.recorded | newer.recorded,
+            older.clicks | newer.clicks,
             folders | newer.folders,
-        )
-        check_pick_count(both.size)
-        return both.compact()
+            withdrawn,
+        ).compact()
 
-    def renewed(self, newer: "Picks") -> "Picks":
-        """As `merged`, without the images that have since left the folders that the newer came from."""
+    def from_folders_of(self, newer: "Picks") -> "Picks":
+        """The picks that came from the same folders as the newer ones, and so give way to them."""
         again = set(newer.folders.values())
-        lasting = {key for key in self.values if key in self.recorded or self.folders.get(key) not in again}
-        return self.only(lasting).merged(newer)
+        return self.only({key for key, folder in self.folders.items() if folder in again} - self.recorded)
 
-    def seen_in(self, other: "Picks") -> dict[Key, float]:
-        """The other's value for each of our picks that it has too."""
-        theirs = _renumbered(other.listed(), self.rows_of(other.features))
-        return {key: value for key, value in theirs.items() if key in self.values}
+    def among(self, other: "Picks") -> "Picks":
+        """The picks on images or pairs that the other set has a pick on too."""
+        return self.only(other._moved(self.rows_of(other.features), other.features).values)
 
     def beyond(self, other: "Picks") -> "Picks":
-        """Those that the other lacks, or has otherwise."""
-        theirs = self.seen_in(other)
-        return self.only({key for key, value in self.values.items() if theirs.get(key) != value})
+        """The picks that the other set lacks, or has otherwise."""
+        other = other._moved(self.rows_of(other.features), other.features)
+        return self.only({key for key in self.values if self._entry(key) != other._entry(key)})
+
+    def without(self, ids: Container[int]) -> "Picks":
+        """The picks other than the clicks with these ids."""
+        gone = {click_key(image) for image, click in self.clicks.items() if click.id in ids}
+        return self.only(self.values.keys() - gone) if gone else self
 
     def only(self, keys: Container[Key]) -> "Picks":
         values = {key: value for key, value in self.values.items() if key in keys}
@@ -125,13 +136,13 @@ class Picks:
         return replace(self, values=values, clicks=clicks).compact()
 
     def compact(self) -> "Picks":
-        """With the features of only those images that a pick names."""
+        """Drops the features of the images that no pick names."""
         used = self.images()
         features = self.features if len(used) == len(self.features) else self.features[used]
         return self._moved({image: place for place, image in enumerate(used)}, features)
 
     def rows_of(self, features: Tensor) -> list[int]:
-        """For each of these, the first row that shows the same image, among ours and then these."""
+        """Finds each image's first row, counting through our own features and then the given ones."""
         subjects = torch.cat([self.layout.subjects(self.features), self.layout.subjects(features)])
         points = F.normalize(subjects.double(), dim=1)
         copies: list[int] = []
@@ -142,6 +153,10 @@ class Picks:
     def images(self) -> list[int]:
         named = {image for _, first, second in self.values for image in (first, second)}
         return sorted(named.union(*(click.rivals for click in self.clicks.values())))
+
+    def _entry(self, key: Key) -> tuple[float | None, int | None, int | None]:
+        click = self.clicks.get(key[1]) if key[0] == Kind.CLICK else None
+        return self.values.get(key), self.folders.get(key), click.id if click else None
 
     def _moved(self, rows: Sequence[int] | Mapping[int, int], features: Tensor) -> "Picks":
         """The same picks, with each image at another row of other features."""
@@ -159,7 +174,20 @@ class Picks:
             frozenset(keys[key] for key in self.recorded if key in keys),
             clicks,
             {keys[key]: folder for key, folder in self.folders.items() if key in keys},
+            self.withdrawn,
         )
+
+
+def merge(base: Picks, ours: Picks, theirs: Picks) -> Picks:
+    """Makes in `theirs` the additions, corrections and removals that lead from `base` to `ours`.
+
+    Where both have changed a pick, ours counts, but a removal never erases the other's correction.
+    """
+    return theirs.beyond(base.beyond(ours)).merged(ours.beyond(base))
+
+
+def size_of(clicks: Iterable[Click]) -> int:
+    return sum(max(len(click.rivals), 1) for click in clicks)
 
 
 def click_key(image: int) -> Key:

@@ -36,7 +36,7 @@ def score_scale(scores: Tensor, quantiles: Tensor | None) -> tuple[float, float]
 
 class Posterior:
     def __init__(self, picks: Picks, points: Tensor, generic: Tensor) -> None:
-        """`points` and the standardised `generic` scores are those of the picks' images."""
+        """Fits the picks, given their images' `points` and standardised `generic` scores."""
         self.kind, self.first, self.second, value = picks.columns()
         self._points, self._generic = points, generic.double()
         self._paired = (self.kind == Kind.PAIR).double()
@@ -76,7 +76,7 @@ class Posterior:
         )
 
     def observe(self, by_image: Tensor) -> Tensor:
-        """Rows by image as rows by pick: the image's own, or the difference within a pair."""
+        """Turns rows by image into rows by pick: the image's own, or the difference within a pair."""
         paired = self._paired.to(by_image.dtype).view(-1, *[1] * (by_image.ndim - 1))
         return by_image[self.first] - by_image[self.second] * paired
 
@@ -85,7 +85,7 @@ class Posterior:
         return self.slope * generic + alike @ self.weights + SLOPE * affinity(alike, self.leaning)
 
     def explained(self, between: Tensor, generic: Tensor) -> Tensor:
-        """(picks, images), whose square is what the picks take off those images' covariance.
+        """Gives a matrix (picks, images) whose square is what the picks take off the images' covariance.
 
         `between` is the prior covariance of the picks' images with them.
         """
@@ -94,7 +94,7 @@ class Posterior:
         return found
 
     def foreseen(self, rows: list[int]) -> Tensor:
-        """What the other picks say of these."""
+        """Predicts the picks in these rows from all the others."""
         missed: Tensor = torch.linalg.solve(
             self._inverse[torch.tensor(rows)[:, None], rows], self._pull[rows]
         )

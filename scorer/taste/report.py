@@ -20,7 +20,7 @@ class Report:
 
     @property
     def is_clear(self) -> bool:
-        """Whether it is right more often than luck would explain."""
+        """Whether the taste is right more often than luck would explain."""
         if self.personal is None or self.trials < _FEWEST_TRIALS:
             return False
         return bool(self.personal - 0.5 > _SURE * 0.5 / self.trials**0.5)

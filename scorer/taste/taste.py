@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -14,14 +14,15 @@ from ..backbones.spec import BackboneSpec
 from ..errors import CorruptFileError, InputError, ModelError
 from ..storage.files import PathLike, check_target, write_failure
 from ..storage.tensors import tensor_file
-from .picks import Picks
+from .inbox import Inbox
+from .picks import Picks, merge
 from .report import Report
-from .tastefile import Members, read_taste, write_taste
+from .tastefile import Members, write_taste
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Taste:
-    """Holds features, not images, and works over any head on the same backbone."""
+    """A taste holds features, not images, and works over any head on the same backbone."""
 
     backbone: BackboneSpec
     members: Members
@@ -59,8 +60,12 @@ class Taste:
         return sum(len(picks) for _, picks in self.members)
 
     @property
+    def is_blend(self) -> bool:
+        return len(self.members) > 1
+
+    @property
     def picks(self) -> Picks:
-        if len(self.members) > 1:
+        if self.is_blend:
             raise blend_is_closed()
         return self.members[0][1]
 
@@ -69,6 +74,7 @@ class Taste:
             weight == other_weight
             and picks.values == others.values
             and (picks.clicks, picks.folders) == (others.clicks, others.folders)
+            and picks.withdrawn == others.withdrawn
             and torch.equal(picks.features, others.features)
             for (weight, picks), (other_weight, others) in zip(self.members, other.members, strict=True)
         )
@@ -76,20 +82,25 @@ class Taste:
     def check_backbone(self, backbone: BackboneSpec) -> None:
         check_backbone(self.backbone, backbone)
 
+    def base_at(self, path: PathLike) -> Picks | None:
+        """What the file at `path` held when this taste grew from it. None if it didn't."""
+        return self.loaded[1] if self.loaded and self.loaded[0] == Path(path).resolve() else None
+
     def save(self, path: PathLike) -> None:
-        """Replaces any taste there. If it grew from that file, picks added to it meanwhile are kept."""
+        """Replaces any taste there. If it grew from that file, others' changes since then are kept."""
+        base = self.base_at(path)
 
         def change(stored: Taste | None) -> Taste:
-            if stored is None or not self.loaded or self.loaded[0] != Path(path).resolve():
+            if stored is None or base is None:
                 return self
             stored.check_backbone(self.backbone)
-            added = stored.picks.beyond(self.loaded[1]).beyond(self.picks)
-            if not added:
-                return self
-            picks = self.picks.merged(added).merged(self.picks.beyond(self.loaded[1]))
-            return Taste(self.backbone, ((1.0, picks),), Report(len(picks)))
+            picks = merge(base, self.picks, stored.picks)
+            differs = picks.beyond(self.picks) or self.picks.beyond(picks)
+            return Taste(self.backbone, ((1.0, picks),), Report(len(picks)) if differs else self.report)
 
         Taste.update(path, change, overwrite=True)
+        if base is not None:  # so that a later save carries only what has changed since this one
+            object.__setattr__(self, "loaded", (Path(path).resolve(), self.picks))
 
     @staticmethod
     def update(
@@ -99,28 +110,22 @@ class Taste:
 
         With `overwrite`, it is written even if its picks are the same, and a damaged taste counts as None.
         """
-        with _locked(path):
-            stored = None
-            with suppress(CorruptFileError) if overwrite else nullcontext():
-                stored = Taste.stored(path)
-            taste = change(stored)
-            # Writing the same picks again would make ComfyUI run everything downstream again.
-            if overwrite or stored is None or not taste.same_as(stored):
-                write_taste(path, taste.backbone, taste.members, taste.report)
-        return taste
+        check_target(path, tensor_file("taste"))
+        with locked(path):
+            return rewrite(Path(path), change, overwrite)
 
     @staticmethod
     def stored(path: PathLike) -> "Taste | None":
-        """What is at a place that a taste is to be written to."""
+        """Loads any taste at a place that one is to be written to, and refuses a place that can't be."""
         check_target(path, tensor_file("taste"))
-        return Taste.load(path) if Path(path).exists() and Path(path).stat().st_size else None
+        return Taste.load(path) if Inbox(Path(path)).has_taste() else None
 
-    @classmethod
-    def load(cls, path: PathLike) -> "Taste":
+    @staticmethod
+    def load(path: PathLike) -> "Taste":
+        """Reads a taste, with any clicks that are still on their way into its file."""
+        inbox = Inbox(Path(path))
         with plain_torch():
-            backbone, members, report = read_taste(path)
-        loaded = (Path(path).resolve(), members[0][1]) if len(members) == 1 else None
-        return cls(backbone, members, report, loaded)
+            return _as_stored(Taste(*inbox.contents(inbox.files())), inbox.path)
 
     def __repr__(self) -> str:
         return f"Taste({self.backbone.model}: {self.report})"
@@ -138,15 +143,35 @@ def blend_is_closed() -> InputError:
     return InputError("A blend can't take more picks. Add them to one of its tastes, and blend again.")
 
 
+@plain_torch()
+def rewrite(path: Path, change: Callable[[Taste | None], Taste], overwrite: bool = False) -> Taste:
+    """Does the work of `Taste.update`, for a caller that holds the lock. Waiting clicks move in."""
+    inbox, stored = Inbox(path), None
+    waiting = inbox.files()
+    with suppress(CorruptFileError) if overwrite else nullcontext():
+        if waiting or inbox.has_file():
+            stored = _as_stored(Taste(*inbox.contents(waiting)), path)
+    taste = change(stored)
+    # Writing the same picks again would make ComfyUI run everything downstream again.
+    if overwrite or waiting or stored is None or not taste.same_as(stored):
+        write_taste(path, taste.backbone, taste.members, taste.report)
+    for file in waiting:  # oldest first, so that those left by a kill can be applied again
+        file.unlink(missing_ok=True)
+    return _as_stored(taste, path)
+
+
 @contextmanager
-def _locked(path: PathLike) -> Iterator[None]:
-    """Every writer of a taste holds this, in any process."""
-    check_target(path, tensor_file("taste"))
+def locked(path: PathLike) -> Iterator[None]:
+    """Keeps other writers of this file waiting, in any process."""
     real = Path(path).resolve()
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         held = FileLock(real.parent / f".{real.name}.lock").acquire()
     except OSError as error:
         raise write_failure(path, error) from error
-    with held, plain_torch():
+    with held:
         yield
+
+
+def _as_stored(taste: Taste, path: Path) -> Taste:
+    return replace(taste, loaded=None if taste.is_blend else (path.resolve(), taste.picks))

@@ -1,4 +1,4 @@
-"""What a taste file holds, tensor by tensor."""
+"""Reads and writes a taste file, tensor by tensor."""
 
 import math
 from dataclasses import asdict, dataclass
@@ -21,7 +21,7 @@ Members = tuple[tuple[float, Picks], ...]  # each person's weight and picks; the
 
 @dataclass(frozen=True)
 class Outline:
-    """What can be told of a taste without reading its features, which are nearly all of the file."""
+    """A taste without its features, which are nearly all of the file and slow to read."""
 
     backbone: BackboneSpec
     report: Report
@@ -33,12 +33,14 @@ class Outline:
 def write_taste(path: PathLike, backbone: BackboneSpec, members: Members, report: Report) -> None:
     tensors = {}
     for number, (_, picks) in enumerate(members):
+        check_pick_count(picks.size)
         tensors[f"{number}.features"] = picks.features
         tensors[f"{number}.picks"] = torch.tensor(picks.listed(), dtype=torch.float64).view(-1, 4)
         tensors[f"{number}.recorded"] = torch.tensor([key in picks.recorded for key in picks.values]).byte()
         tensors[f"{number}.folders"] = torch.tensor(
             [picks.folders.get(key, 0) for key in picks.values], dtype=torch.long
         )
+        tensors[f"{number}.withdrawn"] = torch.tensor(sorted(picks.withdrawn), dtype=torch.long)
     details = {
         "weights": [weight for weight, _ in members],
         "clicks": [
@@ -106,6 +108,7 @@ def _picks(layout: Layout, tensors: dict[str, Tensor], listed: list[dict[str, An
     if set(map(click_key, clicks)) != {key for key in values if key[0] == Kind.CLICK}:
         raise ValueError("its clicks don't match its picks")
     features = tensors.get("features", Picks.none(layout).features).float()
-    picks = Picks(layout, features, values, recorded, clicks, folders)
+    withdrawn = frozenset(tensors["withdrawn"].tolist() if "withdrawn" in tensors else ())
+    picks = Picks(layout, features, values, recorded, clicks, folders, withdrawn)
     check_pick_count(picks.size)
     return picks

@@ -73,7 +73,7 @@ def tested_pairs(picks: Picks, posterior: Posterior) -> Tested:
 def _questions(
     picks: Picks, posterior: Posterior
 ) -> Iterator[tuple[Hashable, Hashable, list[int], set[int]]]:
-    """A whole batch, or else one pair: what names its winner and its loser, its rows, and its images."""
+    """Yields each batch, and each other pair, as names for winner and loser, its rows and its images."""
     pairs = {
         (first, second): row
         for row, (kind, first, second) in enumerate(
@@ -96,7 +96,7 @@ def _questions(
 
 
 def _ordered(posterior: Posterior, kind: Kind) -> Tested:
-    """Every two likes, or ratings, that differ."""
+    """Tests every two likes, or ratings, that differ."""
     rows = (posterior.kind == kind).nonzero()[:, 0]
     above = (posterior.target[rows, None] > posterior.target[rows]).nonzero()
     high, low = rows[above[:: len(above) // _COMPARISONS + 1]].T

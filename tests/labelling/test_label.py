@@ -206,6 +206,17 @@ def test_picks_that_others_add_meanwhile_are_kept(scorer, folder, node, click, h
     assert len(Taste.load(path)) == 2
 
 
+def test_a_correction_that_another_makes_meanwhile_is_kept(scorer, folder):
+    path = folder / "taste.safetensors"
+    with open_session(scorer, folder) as session:
+        left, right = (folder / image["name"] for image in session.state()["pair"])
+        session.choose(session.state()["turn"], "left")
+        scorer.learn_taste(pairs=[(right, left)], extend=Taste.load(path)).save(path)
+        corrected = Taste.load(path).picks
+        session.choose(session.state()["turn"], "left")
+    assert len(Taste.load(path)) == 2 and not corrected.beyond(Taste.load(path).picks)
+
+
 def test_an_undo_brings_back_the_pick_that_a_choice_replaced(scorer, folder):
     scorer.learn_taste(liked=folder).save(folder / "taste.safetensors")
     with open_session(scorer, folder) as session:

@@ -1,7 +1,9 @@
 """Galleries, clicks and tastes, on the fake host. test_browser.py has the front end."""
 
+import errno
+import os
 import shutil
-from types import SimpleNamespace
+import threading
 
 import numpy as np
 import pytest
@@ -26,7 +28,7 @@ def taste(host, name="my taste"):
 @pytest.fixture
 def no_settling(monkeypatch):
     """As if the host were killed after each click."""
-    monkeypatch.setattr(module("nodes.gallery.clicks"), "_settler", SimpleNamespace(submit=lambda *_: None))
+    monkeypatch.setattr(module("nodes.gallery.clicks"), "settle_later", lambda _: None)
 
 
 def test_clicks_alone_turn_the_next_batch_their_way(node, click, host, gallery):
@@ -65,6 +67,7 @@ def test_a_click_needs_no_backbone_counts_once_and_can_be_taken_back(node, click
 
 
 def test_a_click_outlasts_a_kill_and_counts_before_it_is_settled(node, host, batch, no_settling):
+    clicks = module("nodes.gallery.clicks")
     out = node("Score", images=batch)
     changed = load_pack().NODE_CLASS_MAPPINGS["DinoAestheticScore"].IS_CHANGED
     before = changed(use_taste=[True]), changed(use_taste=[False])
@@ -73,7 +76,9 @@ def test_a_click_outlasts_a_kill_and_counts_before_it_is_settled(node, host, bat
     assert ask("state")["tastes"]["my taste"]["picks"] == 1
     assert node("Score", images=batch)["scores"][0] > out["scores"][0]
     assert node("Score", images=batch, use_taste=False)["scores"] == out["scores"]
-    module("nodes.gallery.clicks")._settler.submit = lambda work, *given: work(*given)
+    clicks.settle_later = lambda name: clicks._settler.later(
+        module("nodes.names").tastes().path(name)
+    ).result()
     ask("state")
     assert len(taste(host)) == 1 and not list(host.models.rglob("*.click"))
 
@@ -89,7 +94,41 @@ def test_a_click_goes_to_the_taste_that_is_wired_in(node, click, host, batch):
     assert "Not used here" in shown(unnamed)["ranked_by"]
 
 
-def test_another_model_gets_a_taste_of_its_own(node, click, host, batch, dinov3_weights, monkeypatch):
+def test_saving_does_not_revive_a_click_that_was_taken_back(node, click, host, batch, scorer):
+    out = node("Score", images=batch)
+    click(out, 0)
+    more = scorer.learn_taste(liked=drawings(1), extend=taste(host))
+    click(out, 0, 0)
+    more.save(host.models / "tastes" / "my taste.safetensors")
+    assert (len(taste(host)), taste(host).picks.clicks) == (1, {})
+
+
+def test_a_correction_reaches_the_copy_that_save_taste_adds_to(node, click, host, batch):
+    def run():
+        recorded = node("RecordPick", images=batch, name="first")
+        node("SaveTaste", scorer=recorded["scorer"], name="copy")
+        return recorded, [each.picture for each in taste(host, "copy").picks.clicks.values()]
+
+    out, _ = run()
+    pictures = [tile["picture"] for tile in shown(out)["tiles"]]
+    click(out, 0)
+    assert run()[1] == pictures[:1]
+    click(out, 0, 0), click(out, 1)
+    assert run()[1] == pictures[1:2]
+    ask("undo", taste="copy", picture=pictures[1])
+    assert run()[1] == [] and len(taste(host, "first")) == 1
+
+
+def test_loading_sees_waiting_clicks(node, host, batch, scorer, no_settling):
+    scorer.learn_taste(liked=drawings(1)).save(host.models / "tastes" / "mine.safetensors")
+    ask("choose", taste="mine")
+    ask("mark", batch=node("Score", images=batch)["ui"]["gallery"][0], image=0, value=1)
+    assert len(taste(host, "mine")) == 2
+
+
+def test_another_model_gets_a_counterpart_and_either_can_be_chosen(
+    node, click, host, batch, dinov3_weights, monkeypatch
+):
     click(node("Score", images=batch), 0)
     monkeypatch.setattr(module("nodes.host"), "model_folders", lambda: (host.models, dinov3_weights))
     monkeypatch.setenv("DINO_AESTHETIC_MODEL", "dinov3-base")
@@ -97,6 +136,36 @@ def test_another_model_gets_a_taste_of_its_own(node, click, host, batch, dinov3_
     assert len(taste(host)) == len(taste(host, "my taste (dinov3-base)")) == 1
     for kind, inputs in (("LoadTaste", {}), ("RecordPick", {"images": batch})):
         assert node(kind, name="my taste", **inputs)["scorer"].name == "dinov2-small"
+
+    ask("choose", taste="my taste (dinov3-base)")
+    out = node("Score", images=batch, scorer=node("Loader", model="dinov2-small")["scorer"])
+    assert shown(out)["ranked_by"] == "Ranked with 1 pick from “my taste”."
+    click(out, 1)
+    state = ask("state")
+    assert len(taste(host)) == 2
+    assert state["choices"] == sorted(state["family"]) == ["my taste", "my taste (dinov3-base)"]
+
+
+def test_a_failed_save_is_tried_again_and_its_error_clears(node, click, host, batch, monkeypatch):
+    fsync = os.fsync
+
+    def full_for_tastes(file):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(file)
+
+    out = node("Score", images=batch)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_for_tastes)
+        click(out, 0)
+        failed = ask("state")["tastes"]["my taste"]
+        module("nodes.gallery.clicks").settle_later("any").result()
+    assert failed["picks"] == 1 and "Free some space" in failed["error"]
+    assert str(host.base) not in failed["error"]
+    ask("state")
+    module("nodes.gallery.clicks").settle_later("any").result()
+    saved = ask("state")["tastes"]["my taste"]
+    assert (saved["picks"], saved["saving"], saved["error"]) == (1, False, "")
 
 
 def test_a_click_never_breaks_a_minimum_percentile(node, click, host, batch):
@@ -201,15 +270,39 @@ def test_a_blend_ranks_but_takes_no_clicks(node, click, host, batch, scorer):
         click(out, 0)
 
 
-def test_a_taste_from_before_changes_nothing_until_it_is_chosen(node, click, host, batch):
-    plain = node("Score", images=batch)
+def test_clicks_go_to_my_taste_unless_another_was_chosen(node, click, host, batch):
     (host.models / "tastes").mkdir()
     shutil.copy(ROOT / "tests/formats/1/taste.safetensors", host.models / "tastes" / "my taste.safetensors")
-    assert node("Score", images=batch)["scores"] == plain["scores"]
-    click(plain, 0)
-    assert (len(taste(host)), len(taste(host, "my clicks"))) == (4, 1)
-    ask("choose", taste="my taste")
-    assert "4 picks" in shown(node("Score", images=batch))["ranked_by"]
+    out = node("Score", images=batch)
+    assert "4 picks" in shown(out)["ranked_by"]
+    click(out, 0)
+    (host.models / "tastes" / ".chosen.json").write_text('{"format": 1, "chosen": ["my clicks"]}')
+    click(out, 1)
+    assert (len(taste(host)), len(taste(host, "my clicks"))) == (5, 1)
+
+
+def test_saving_the_same_again_leaves_the_file_alone(node, click, host, batch):
+    click(node("RecordPick", images=batch, name="first"), 0)
+    learned = node("LearnTaste", liked=drawings(2))["scorer"]
+    both = node("RecordPick", images=batch, name="first", scorer=learned)["scorer"]
+    for name in ("first", "copy"):
+        for if_exists in ("add to it", "replace it"):
+            versions = []
+            for _ in range(2):
+                node("SaveTaste", scorer=both, name=name, if_exists=if_exists)
+                versions.append(module("nodes.names").taste_fingerprint([name]))
+            assert versions[0] == versions[1] and len(taste(host, name)) == 3
+
+
+@pytest.mark.parametrize("if_exists", ["add to it", "replace it"])
+def test_a_click_taken_back_during_a_run_stays_out(node, click, host, batch, if_exists):
+    out = node("Score", images=batch)
+    click(out, 0)
+    learned = node("LearnTaste", liked=drawings(2), scorer=node("LoadTaste")["scorer"])["scorer"]
+    click(out, 0, 0)
+    assert (
+        len(node("SaveTaste", scorer=learned, if_exists=if_exists)["scorer"].taste) == len(taste(host)) == 2
+    )
 
 
 def test_an_older_call_with_preferred_is_told_what_to_do(node, batch):

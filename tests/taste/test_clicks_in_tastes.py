@@ -10,9 +10,10 @@ from fake_host import ROOT
 from dino_aesthetic import InputError, Taste, UnreadImageWarning
 from dino_aesthetic.embedding.stages import embed
 from dino_aesthetic.taste import picks as picks_module
-from dino_aesthetic.taste.inbox import Inbox, Mark
 from dino_aesthetic.taste.learner import taste_of
+from dino_aesthetic.taste.library import Library, Mark
 from dino_aesthetic.taste.picks import Kind, Picks
+from dino_aesthetic.taste.writes import settle
 
 
 @pytest.fixture
@@ -73,23 +74,24 @@ def test_two_favourites_beat_the_rest_and_not_each_other(scorer, features):
 
 
 def test_clicks_join_a_released_taste_and_survive_other_writers(scorer, features, photos, tmp_path):
-    path = shutil.copy(ROOT / "tests" / "formats" / "1" / "taste.safetensors", tmp_path / "me")
-    older, inbox = Taste.load(path), Inbox(path)
+    path = shutil.copy(ROOT / "tests" / "formats" / "1" / "taste.safetensors", tmp_path / "me.safetensors")
+    older, library = Taste.load(path), Library([tmp_path])
     assert older.report.personal is None  # its figures flattered
-    inbox.add(mark(scorer, features, [0, 1, 2], 1))
-    inbox.settle(scorer.head)
+    library.record("me", mark(scorer, features, [0, 1, 2], 1))
+    settle(path, scorer.head)
     scorer.learn_taste(liked=photos[4], extend=older).save(path)
     assert len(Taste.load(path)) == len(older) + 2
-    assert [(click.picture, value) for click, value in inbox.outline().clicks] == [("1", 1)]
+    assert [(click.picture, value) for click, value in library.outline("me").clicks] == [("1", 1)]
 
 
 def test_a_full_taste_refuses_the_click_itself(scorer, features, tmp_path, monkeypatch):
     monkeypatch.setattr(picks_module, "MAX_PICKS", 5)
-    inbox = Inbox(tmp_path / "me")
-    inbox.add(mark(scorer, features, [0, 1, 2, 3], 0))
+    library = Library([tmp_path])
+    library.record("me", mark(scorer, features, [0, 1, 2, 3], 0))
     with pytest.raises(InputError, match="holds up to 5"):
-        inbox.add(mark(scorer, features, [4, 5, 6, 7], 0))
-    assert len(inbox.taste()) == 1
+        library.record("me", mark(scorer, features, [4, 5, 6, 7], 0))
+    library.record("me", mark(scorer, features, [0, 1, 2, 3], 0, -1))  # a correction takes no more room
+    assert list(library.load("me").picks.values.values()) == [-1]
 
 
 def test_an_image_on_both_sides_teaches_nothing_and_is_named(scorer, photos):
