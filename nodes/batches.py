@@ -1,14 +1,13 @@
 """Reorders ComfyUI's batches of images, and carries their latents and masks along."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..scorer import Entry, InputError
+from ..scorer import InputError, Ranking
 from ..scorer.display.report import file_name
 from . import host
 from .wiring import Wiring
@@ -16,13 +15,14 @@ from .wiring import Wiring
 Latent = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """Lists of equal length, so that the host pairs them up for the next node."""
+class Outputs(NamedTuple):
+    """A node's outputs, in their order. The host pairs the lists up for the next node."""
 
     images: list[Any]
     latents: list[Any]
     masks: list[Any]
+    scores: list[Any]
+    indices: list[Any]
     names: list[Any]
 
 
@@ -33,8 +33,10 @@ class Batches:
         latents: Sequence[Latent] | None,
         masks: Sequence[Tensor] | None,
         wiring: Wiring,
+        one_by_one: bool,
+        seed: int | None,
     ) -> None:
-        self._wiring = wiring
+        self._wiring, self._one_by_one, self._seed = wiring, one_by_one, seed
         for name, given in (("latents", latents), ("masks", masks)):
             if name in wiring.used and not given:
                 raise InputError(self._missing(name))
@@ -59,16 +61,14 @@ class Batches:
                 "Connect one mask for each image, or one for all."
             )
 
-    def take(self, entries: Sequence[Entry], one_by_one: bool = False, seed: int | None = None) -> Outputs:
-        """The entries' outputs, in as few batches as keep the order. With none, what follows is skipped."""
-        if not entries:
-            return Outputs(*([host.blocker()] for _ in range(4)))
-        runs = [
-            list(run)
-            for _, run in groupby(
-                entries, lambda entry: entry.index if one_by_one else self._kind(entry.index)
-            )
-        ]
+    def take(self, ranking: Ranking) -> Outputs:
+        """A ranking's outputs, in as few batches as keep its order. An empty one skips what follows."""
+        if not ranking:
+            return Outputs(*([host.blocker()] for _ in Outputs._fields))
+        grouped = groupby(
+            ranking.entries, lambda each: each.index if self._one_by_one else self._kind(each.index)
+        )
+        runs = [list(run) for _, run in grouped]
         rows = [[entry.index for entry in run] for run in runs]
         return Outputs(
             [torch.stack([self._images[index] for index in run]) for run in rows],
@@ -78,8 +78,10 @@ class Batches:
             [torch.stack([self._masks[index] for index in run]) for run in rows]
             if self._masks
             else [host.blocker(self._missing("masks"))],
+            ranking.scores.tolist(),
+            ranking.indices,
             # Save Image takes one name for a whole batch, which therefore can't hold a score.
-            [file_name(run[0], seed) if len(run) == 1 else "ranked" for run in runs],
+            [file_name(run[0], self._seed) if len(run) == 1 else "ranked" for run in runs],
         )
 
     def _missing(self, name: str) -> str:

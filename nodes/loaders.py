@@ -6,13 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..scorer import InputError, Scorer
+from ..scorer import FRAMINGS, MODELS, PRECISIONS, InputError, Scorer
 from ..scorer.audience.predictions import audience_module, parse_audience
-from ..scorer.backbones.devices import PRECISIONS
-from ..scorer.heads.models import MODELS, default_model
-from ..scorer.images.pixels import FRAMINGS
+from ..scorer.scoring.loader import model_on
 from . import host, names
-from .base import OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, load, one
+from .base import Node, Unread, load
+from .inputs import OPTIONAL_SCORER, SCORER, Inputs, field, frames, lists
 
 
 class Loader(Node):
@@ -23,36 +22,21 @@ class Loader(Node):
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
         models = [*MODELS, *names.head_files()]
-        default = default_model() if default_model() in models else models[0]
+        default = model_on(None) if model_on(None) in models else models[0]
         devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
         devices += ["mps"] * torch.backends.mps.is_available()
-        return {
-            "required": {
-                "model": (
-                    models,
-                    {
-                        "default": default,
-                        "tooltip": "siglip2-base has the best measured picks (1.5 GB); dinov2-small is the "
-                        "quickest; dinov3-base is the published scorer. "
-                        "Head files in models/aesthetic are listed too.",
-                    },
-                ),
-                "device": (devices, {"tooltip": "auto is the device that ComfyUI samples on."}),
-                "precision": (
-                    list(PRECISIONS),
-                    {"tooltip": "fast uses bfloat16 where the hardware has it, and ranks nearly the same."},
-                ),
-            },
-            "optional": {
-                "framing": (
-                    ["auto", *FRAMINGS],
-                    {
-                        "tooltip": "auto is the model's own. center scores the central square, and full "
-                        "the whole image."
-                    },
-                )
-            },
+        model = (
+            "siglip2-base agrees best with people (1.5 GB); dinov2-small is the quickest; dinov3-base is "
+            "the published scorer. Head files in models/aesthetic are listed too."
+        )
+        precision = "fast uses bfloat16 where the hardware has it, and ranks nearly the same."
+        framing = "auto is the model's own. center scores the central square, and full the whole image."
+        required = {
+            "model": field(models, model, default=default),
+            "device": field(devices, "auto is the device that ComfyUI samples on."),
+            "precision": field(list(PRECISIONS), precision),
         }
+        return {"required": required, "optional": {"framing": field(["auto", *FRAMINGS], framing)}}
 
     @classmethod
     def IS_CHANGED(cls, model: str | None = None, **_: Any) -> object:
@@ -77,33 +61,23 @@ class Calibrate(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        return {
-            "required": {
-                "folder": (
-                    "STRING",
-                    {
-                        "default": "",
-                        "tooltip": "A folder inside ComfyUI's input folder, with typical images.",
-                    },
-                )
-            },
-            "optional": OPTIONAL_SCORER
-            | {"images": ("IMAGE", {"tooltip": "Typical images, instead of the folder or as well."})},
-        }
+        folder = field("STRING", "A folder inside ComfyUI's input folder, with typical images.", default="")
+        images = field("IMAGE", "Typical images, instead of the folder or as well.")
+        return {"required": {"folder": folder}, "optional": OPTIONAL_SCORER | {"images": images}}
 
     @classmethod
     def IS_CHANGED(cls, folder: list[str | None] | None = None, **_: Any) -> object:
         return names.folder_fingerprint(folder)
 
+    @lists("images")
     def run(
-        self, folder: list[str], scorer: list[Scorer] | None = None, images: list[Tensor] | None = None
+        self, folder: str, scorer: Scorer | None = None, images: list[Tensor] | None = None
     ) -> tuple[Scorer, str]:
         unread = Unread()
-        typical = [*names.input_images(one(folder, "folder"), unread), *frames(images)]
+        typical = [*names.input_images(folder, unread), *frames(images)]
         if not typical:
             raise InputError("There is nothing to calibrate on. Name a folder, or connect images.")
-        judge = self.scorer(one(scorer, "scorer"))
-        calibrated = judge.calibrate(typical, host.progress(len(typical)), unreadable=unread)
+        calibrated = self.scorer(scorer).calibrate(typical, host.progress(len(typical)), unreadable=unread)
         return calibrated, unread.after("Calibrated.")
 
 
@@ -117,24 +91,15 @@ class Audience(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        return {
-            "required": {
-                "scorer": (
-                    SCORER,
-                    {"tooltip": "From Load Aesthetic Scorer, with a head that was trained with raters."},
-                ),
-                "audience": (
-                    "STRING",
-                    {
-                        "default": "",
-                        "multiline": True,
-                        "placeholder": "age=18-27\nrater=r1:2, r2:1",
-                        "tooltip": "A line for each trait: trait=value, or a weighted mix such as "
-                        "trait=one:2, other:1. Empty is everyone.",
-                    },
-                ),
-            }
-        }
+        scorer = field(SCORER, "From Load Aesthetic Scorer, with a head that was trained with raters.")
+        tooltip = (
+            "A line for each trait: trait=value, or a weighted mix such as trait=one:2, other:1. "
+            "Empty is everyone."
+        )
+        audience = field(
+            "STRING", tooltip, default="", multiline=True, placeholder="age=18-27\nrater=r1:2, r2:1"
+        )
+        return {"required": {"scorer": scorer, "audience": audience}}
 
     def run(self, scorer: Scorer, audience: str) -> tuple[Scorer, str]:
         known = "\n".join(

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from ..scorer import InputError
-from ..scorer.heads.headfile import HEAD_EXTENSIONS
-from ..scorer.heads.models import MODELS
 from ..scorer.images.folders import Unreadable, find_images
+from ..scorer.scoring import loader
 from ..scorer.storage.files import version_stamp
 from ..scorer.taste.library import Library
 from . import host
@@ -19,13 +18,10 @@ _SECRET = secrets.token_bytes(16)  # it need last no longer than the host's cach
 
 
 def head_files() -> dict[str, Path]:
-    not_heads = {file.local_name for model in MODELS.values() for file in model.downloads}
     found: dict[str, Path] = {}
     for folder in host.model_folders():
-        for path in sorted(folder.rglob("*")):
-            name = path.relative_to(folder).as_posix()
-            is_named_so = path.suffix.lower() in HEAD_EXTENSIONS and not path.name.startswith(".")
-            if is_named_so and name not in not_heads and not name.startswith(f"{TASTES}/") and path.is_file():
+        for name, path in loader.head_files(folder).items():
+            if not name.startswith(f"{TASTES}/"):
                 found.setdefault(name, path)
     return found
 

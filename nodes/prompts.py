@@ -1,7 +1,8 @@
 """The node that makes a scorer read."""
 
 from ..scorer import Scorer
-from .base import OPTIONAL_SCORER, SCORER, Inputs, Node
+from .base import Node
+from .inputs import OPTIONAL_SCORER, SCORER, Inputs, field, number
 
 
 class FollowPrompt(Node):
@@ -11,22 +12,13 @@ class FollowPrompt(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        prompt = {
-            "default": "",
-            "multiline": True,
-            "tooltip": "The same text that the sampler gets. Weights, LoRA tags and BREAK are dropped.",
+        prompt = "The same text that the sampler gets. Weights, LoRA tags and BREAK are dropped."
+        weight = "How much the prompt counts beside quality. At 0 it doesn't."
+        required = {
+            "prompt": field("STRING", prompt, default="", multiline=True),
+            "weight": number(1.0, (0.0, 10.0), weight, step=0.05),
         }
-        weight = {
-            "default": 1.0,
-            "min": 0.0,
-            "max": 10.0,
-            "step": 0.05,
-            "tooltip": "How much the prompt counts beside quality. At 0 it doesn't.",
-        }
-        return {
-            "required": {"prompt": ("STRING", prompt), "weight": ("FLOAT", weight)},
-            "optional": OPTIONAL_SCORER,
-        }
+        return {"required": required, "optional": OPTIONAL_SCORER}
 
     def run(self, prompt: str, weight: float = 1.0, scorer: Scorer | None = None) -> tuple[Scorer]:
         return (self.scorer(scorer).with_prompt(prompt, weight),)

@@ -7,57 +7,29 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..scorer import InputError, Scorer
+from ..scorer import InputError
 from ..scorer.display.report import file_name, report, summary
 from ..scorer.display.sheet import SHEET_LIMIT, contact_sheet, thumbnail
 from ..scorer.display.tile import tiles_of
 from ..scorer.selection.search import Candidate, SeedSearch
 from . import host
-from .base import (
-    DIVERSITY,
-    KEEP,
-    MINIMUMS,
-    NO_MINIMUM,
-    OPTIONAL_SCORER,
-    Inputs,
-    Node,
-    frames,
-    if_none_pass,
-    selection_of,
-)
+from .base import Node
 from .batches import Latent
 from .gallery.gallery import Gallery, passing
 from .gallery.judge import USE_TASTE, Personal
-from .wiring import HIDDEN, Graph, Wiring
+from .inputs import KEEP, OPTIONAL_SCORER, Inputs, field, frames, number, selection_inputs, selection_of
+from .wiring import HIDDEN, Wiring
 
 _BEST = "keep the best"
 _SEEDS = 2**64
-_SEED = {
-    "seed": (
-        "INT",
-        {
-            "default": 0,
-            "min": 0,
-            "max": _SEEDS - 1,
-            "control_after_generate": True,
-            "tooltip": "The first seed to try; the others count up from it.",
-        },
-    )
-}
+_FIRST = "The first seed to try; the others count up from it."
 _SEARCH = {
-    "vae": ("VAE", {"tooltip": "Decodes each try, so that it can be scored."}),
-    "n": (
-        "INT",
-        {
-            "default": 8,
-            "min": 1,
-            "max": SHEET_LIMIT,
-            "tooltip": "The most seeds to try. With a minimum, it stops once enough pass.",
-        },
-    ),
+    "seed": number(0, (0, _SEEDS - 1), _FIRST, control_after_generate=True),
+    "vae": field("VAE", "Decodes each try, so that it can be scored."),
+    "n": number(8, (1, SHEET_LIMIT), "The most seeds to try. With a minimum, it stops once enough pass."),
     **KEEP,
 }
-_OPTIONAL = OPTIONAL_SCORER | MINIMUMS | if_none_pass(_BEST) | DIVERSITY | USE_TASTE
+_OPTIONAL = OPTIONAL_SCORER | selection_inputs(_BEST) | USE_TASTE
 
 
 class _Search(Personal, Node):
@@ -76,34 +48,16 @@ class _Search(Personal, Node):
     def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
         raise NotImplementedError
 
-    def run(
-        self,
-        seed: int,
-        latent_image: Latent,
-        vae: Any,
-        n: int,
-        keep: int,
-        scorer: Scorer | None = None,
-        min_score: float = NO_MINIMUM,
-        min_percentile: float = 0.0,
-        if_none_pass: str = _BEST,
-        diversity: float = 0.0,
-        use_taste: bool = False,
-        graph: Graph | None = None,
-        node_id: str | None = None,
-        png_info: Any = None,
-        **inputs: Any,
-    ) -> dict[str, Any]:
+    def run(self, seed: int, latent_image: Latent, vae: Any, n: int, **inputs: Any) -> dict[str, Any]:
         if latent_image["samples"].shape[0] != 1:
             raise InputError(
                 f"The latent is a batch of {latent_image['samples'].shape[0]}, but this node tries one "
                 "image for each seed. Set its batch_size to 1, and set n here."
             )
-        judge = self.judge(self.scorer(scorer), use_taste, min_percentile > 0)
-        wiring = Wiring.of(self, [graph or {}], [node_id], [png_info])
+        selection, wiring = selection_of(inputs, _BEST), Wiring.of(self, inputs)
+        judge = self.judge(self.scorer(inputs.pop("scorer", None)), inputs.pop("use_taste", False), selection)
         gallery = Gallery(judge, wiring)
-        selection = selection_of(judge.scorer, keep, diversity, min_score, min_percentile, if_none_pass)
-        search = SeedSearch(selection, n, seed, _SEEDS)
+        search = SeedSearch(judge.scorer.check(selection), n, seed, _SEEDS)
         pictures: list[Image.Image] = []
 
         def generate(seeds: Sequence[int]) -> Iterator[Candidate]:
@@ -111,7 +65,7 @@ class _Search(Personal, Node):
                 latent = self.sample(each, latent_image, **inputs)
                 decoded = host.run_core("VAEDecode", "decode", vae=vae, samples=latent)
                 clip = frames([decoded])  # one frame, unless the model makes video
-                verdict = judge.scorer.judge_clip(clip, subjects=diversity > 0)
+                verdict = judge.scorer.judge_clip(clip, subjects=selection.diversity > 0)
                 gallery.add(len(pictures), clip[len(clip) // 2])
                 pictures.append(thumbnail(clip[len(clip) // 2]))
                 yield Candidate(each, (decoded, latent), verdict)
@@ -152,7 +106,7 @@ class BestOfNSampler(_Search):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        return {"required": host.core_inputs("KSampler") | _SEED | _SEARCH, "optional": _OPTIONAL, **HIDDEN}
+        return {"required": host.core_inputs("KSampler") | _SEARCH, "optional": _OPTIONAL, **HIDDEN}
 
     def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
         return host.run_core("KSampler", "sample", seed=seed, latent_image=latent_image, **inputs)
@@ -165,12 +119,12 @@ class BestOfNCustomSampler(_Search):
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
         inputs = {
-            "guider": ("GUIDER", {"tooltip": "The model and prompts, as for SamplerCustomAdvanced."}),
-            "sampler": ("SAMPLER", {"tooltip": "The sampling algorithm."}),
-            "sigmas": ("SIGMAS", {"tooltip": "The noise schedule."}),
-            "latent_image": ("LATENT", {"tooltip": "The latent to denoise, with a batch size of 1."}),
+            "guider": field("GUIDER", "The model and prompts, as for SamplerCustomAdvanced."),
+            "sampler": field("SAMPLER", "The sampling algorithm."),
+            "sigmas": field("SIGMAS", "The noise schedule."),
+            "latent_image": field("LATENT", "The latent to denoise, with a batch size of 1."),
         }
-        return {"required": inputs | _SEED | _SEARCH, "optional": _OPTIONAL, **HIDDEN}
+        return {"required": inputs | _SEARCH, "optional": _OPTIONAL, **HIDDEN}
 
     def sample(self, seed: int, latent_image: Latent, **inputs: Any) -> Any:
         noise = host.run_core("RandomNoise", "get_noise", noise_seed=seed)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..scorer.display.sheet import picture_of
-from .base import Inputs, Node
+from .base import Node
+from .inputs import Inputs
 
 _FOLDER = Path(__file__).parents[1] / "examples" / "images"
 

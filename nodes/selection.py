@@ -8,68 +8,43 @@ from ..scorer import Ranking, Scorer, Selection
 from ..scorer.display.report import report, summary
 from ..scorer.scoring.extra import ExtraTerm
 from . import host
-from .base import (
+from .base import Node
+from .batches import Batches
+from .gallery.gallery import Gallery, passing
+from .gallery.judge import USE_TASTE, Personal
+from .inputs import (
     DIVERSITY,
     IMAGES,
     KEEP,
-    MINIMUMS,
-    NO_MINIMUM,
     OPTIONAL_SCORER,
     Inputs,
-    Node,
+    field,
     frames,
-    if_none_pass,
-    one,
+    lists,
+    number,
+    selection_inputs,
     selection_of,
 )
-from .batches import Batches, Latent
-from .gallery.gallery import Gallery, passing
-from .gallery.judge import USE_TASTE, Personal
 from .wiring import HIDDEN, Wiring
 
 _SKIP = "skip what follows"
-_ONE_BY_ONE = {
-    "one_by_one": (
-        "BOOLEAN",
-        {
-            "default": True,
-            "tooltip": "Give a list of single images, each with its own score and file name. Off gives "
-            "a batch, unless a file name is connected.",
-        },
-    )
-}
 _CARRIED = {
-    "latents": ("LATENT", {"tooltip": "One for each image. They come out in the same order as the images."}),
-    "masks": ("MASK", {"tooltip": "One for each image, or one for all. They follow the images."}),
-    "batch_seed": (
-        "INT",
-        {
-            "default": 0,
-            "min": 0,
-            "max": 2**64 - 1,
-            "forceInput": True,
-            "tooltip": "The batch's seed, for the file names.",
-        },
-    ),
+    "latents": field("LATENT", "One for each image. They come out in the same order as the images."),
+    "masks": field("MASK", "One for each image, or one for all. They follow the images."),
+    "batch_seed": number(0, (0, 2**64 - 1), "The batch's seed, for the file names.", forceInput=True),
 }
-_EXTRA = {
-    "extra_scores": (
-        "FLOAT",
-        {
-            "forceInput": True,
-            "tooltip": "One number for each image, from any other pack. They add to the scores.",
-        },
+_LAST = {
+    "one_by_one": field(
+        "BOOLEAN",
+        "Give a list of single images, each with its own score and file name. Off gives "
+        "a batch, unless a file name is connected.",
+        default=True,
     ),
-    "extra_weight": (
-        "FLOAT",
-        {
-            "default": 1.0,
-            "min": -1000.0,
-            "max": 1000.0,
-            "step": 0.05,
-            "tooltip": "What extra_scores are multiplied by.",
-        },
+    "extra_scores": field(
+        "FLOAT", "One number for each image, from any other pack. They add to the scores.", forceInput=True
     ),
+    "extra_weight": number(1.0, (-1000.0, 1000.0), "What extra_scores are multiplied by.", step=0.05),
+    **USE_TASTE,
 }
 _OUTPUTS = {
     "latents": ("LATENT", "The images' latents, with their batch_index."),
@@ -79,6 +54,7 @@ _OUTPUTS = {
     "filename": ("STRING", "For Save Image's filename_prefix."),
     "report": ("STRING", "A line for every image, best first."),
 }
+_lists = lists("images", "latents", "masks", "extra_scores")
 
 
 def ranking_of(scorer: Scorer, images: list[Tensor], selection: Selection) -> Ranking:
@@ -86,28 +62,25 @@ def ranking_of(scorer: Scorer, images: list[Tensor], selection: Selection) -> Ra
     return scorer.order(each, selection, host.progress(len(each)))
 
 
-def _with_extra(
-    scorer: Scorer, images: list[Tensor], scores: list[Any] | None, weight: list[float] | None
-) -> Scorer:
-    if scores is None:
-        return scorer
-    return scorer.with_term(ExtraTerm.of(scores, sum(map(len, images)), one(weight, "extra_weight", 1.0)))
+class _Ranker(Personal, Node):
+    INPUT_IS_LIST = OUTPUT_NODE = True
+
+    def ranked(self, selection: Selection, inputs: dict[str, Any]) -> tuple[Ranking, Batches, Gallery]:
+        """Ranks the node's images, and gives the makers of its outputs and its gallery."""
+        images, wiring, seed = inputs["images"], Wiring.of(self, inputs), inputs.get("batch_seed")
+        singly = bool(inputs.get("one_by_one") or wiring.used & {"filename", "rejected_filename"})
+        batches = Batches(images, inputs.get("latents"), inputs.get("masks"), wiring, singly, seed)
+        judge = self.judge(self.scorer(inputs.get("scorer")), inputs.get("use_taste", False), selection)
+        scorer = judge.scorer
+        if "extra_scores" in inputs:
+            weight = inputs.get("extra_weight", 1.0)
+            scorer = scorer.with_term(ExtraTerm.of(inputs["extra_scores"], sum(map(len, images)), weight))
+        return ranking_of(scorer, images, selection), batches, Gallery(judge, wiring, seed)
 
 
-def _singly(one_by_one: list[bool] | None, wiring: Wiring) -> bool:
-    return bool(one(one_by_one, "one_by_one") or wiring.used & {"filename", "rejected_filename"})
-
-
-def _numbers(ranking: Ranking) -> tuple[list[Any], list[Any]]:
-    if not ranking:
-        return [host.blocker()], [host.blocker()]
-    return ranking.scores.tolist(), ranking.indices
-
-
-class Score(Personal, Node):
+class Score(_Ranker):
     TITLE = "Aesthetic Score"
     DESCRIPTION = "Scores each image, shows the scores, and passes the images through unchanged."
-    INPUT_IS_LIST = OUTPUT_NODE = True
     OUTPUTS = {
         "images": ("IMAGE", "The input, unchanged."),
         "scores": ("FLOAT", "A list with each image's score, in input order. Higher is better."),
@@ -119,65 +92,36 @@ class Score(Personal, Node):
     def INPUT_TYPES(cls) -> Inputs:
         return {"required": IMAGES, "optional": OPTIONAL_SCORER | USE_TASTE, **HIDDEN}
 
-    def run(
-        self,
-        images: list[Tensor],
-        scorer: list[Scorer] | None = None,
-        use_taste: list[bool] | None = None,
-        **hidden: Any,
-    ) -> dict[str, Any]:
-        judge = self.judge(self.scorer(one(scorer, "scorer")), one(use_taste, "use_taste"))
-        ranked = ranking_of(judge.scorer, images, Selection()).entries
-        entries = sorted(ranked, key=lambda entry: entry.index)
-        result = (images, [entry.verdict.score for entry in entries], report(entries))
-        gallery = Gallery(judge, Wiring.of(self, **hidden))
-        return {"ui": gallery.whole(ranked, in_input_order=True), "result": result}
+    @_lists
+    def run(self, **inputs: Any) -> dict[str, Any]:
+        ranking, _, gallery = self.ranked(Selection(), inputs)
+        entries = sorted(ranking.entries, key=lambda entry: entry.index)
+        result = (inputs["images"], [entry.verdict.score for entry in entries], report(entries))
+        return {"ui": gallery.whole(ranking.entries, in_input_order=True), "result": result}
 
 
-class Rank(Personal, Node):
+class Rank(_Ranker):
     TITLE = "Rank Batch"
     DESCRIPTION = "Puts the images in order, best first."
-    INPUT_IS_LIST = OUTPUT_NODE = True
     OUTPUTS = {"images": ("IMAGE", "All the images, best first."), **_OUTPUTS}
     OUTPUT_IS_LIST = (True,) * 6 + (False,)
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
+        return {"required": IMAGES, "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _LAST, **HIDDEN}
+
+    @_lists
+    def run(self, **inputs: Any) -> dict[str, Any]:
+        ranking, batches, gallery = self.ranked(selection_of(inputs, _SKIP), inputs)
         return {
-            "required": IMAGES,
-            "optional": OPTIONAL_SCORER | _CARRIED | DIVERSITY | _ONE_BY_ONE | _EXTRA | USE_TASTE,
-            **HIDDEN,
+            "ui": gallery.whole(ranking.entries),
+            "result": (*batches.take(ranking), report(ranking.entries)),
         }
 
-    def run(
-        self,
-        images: list[Tensor],
-        scorer: list[Scorer] | None = None,
-        latents: list[Latent] | None = None,
-        masks: list[Tensor] | None = None,
-        batch_seed: list[int] | None = None,
-        diversity: list[float] | None = None,
-        one_by_one: list[bool] | None = None,
-        extra_scores: list[Any] | None = None,
-        extra_weight: list[float] | None = None,
-        use_taste: list[bool] | None = None,
-        **hidden: Any,
-    ) -> dict[str, Any]:
-        wiring = Wiring.of(self, **hidden)
-        batches = Batches(images, latents, masks, wiring)
-        selection = Selection(diversity=one(diversity, "diversity", 0.0))
-        judge = self.judge(self.scorer(one(scorer, "scorer")), one(use_taste, "use_taste"))
-        ranking = ranking_of(_with_extra(judge.scorer, images, extra_scores, extra_weight), images, selection)
-        seed = one(batch_seed, "batch_seed")
-        out = batches.take(ranking.entries, _singly(one_by_one, wiring), seed)
-        result = (out.images, out.latents, out.masks, *_numbers(ranking), out.names, report(ranking.entries))
-        return {"ui": Gallery(judge, wiring, seed).whole(ranking.entries), "result": result}
 
-
-class BestOfN(Personal, Node):
+class BestOfN(_Ranker):
     TITLE = "Best of N"
     DESCRIPTION = "Keeps the best images of a batch, optionally only those above a minimum."
-    INPUT_IS_LIST = OUTPUT_NODE = True
     OUTPUTS = {
         "images": ("IMAGE", "The kept images, best first."),
         "rejected": ("IMAGE", "The others, best first. If there are none, what follows is skipped."),
@@ -189,51 +133,16 @@ class BestOfN(Personal, Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        widgets = MINIMUMS | if_none_pass(_SKIP) | DIVERSITY | _ONE_BY_ONE | _EXTRA | USE_TASTE
-        return {"required": IMAGES | KEEP, "optional": OPTIONAL_SCORER | _CARRIED | widgets, **HIDDEN}
+        optional = OPTIONAL_SCORER | _CARRIED | selection_inputs(_SKIP) | _LAST
+        return {"required": IMAGES | KEEP, "optional": optional, **HIDDEN}
 
-    def run(
-        self,
-        images: list[Tensor],
-        keep: list[int],
-        scorer: list[Scorer] | None = None,
-        latents: list[Latent] | None = None,
-        masks: list[Tensor] | None = None,
-        batch_seed: list[int] | None = None,
-        min_score: list[float] | None = None,
-        min_percentile: list[float] | None = None,
-        if_none_pass: list[str] | None = None,
-        diversity: list[float] | None = None,
-        one_by_one: list[bool] | None = None,
-        extra_scores: list[Any] | None = None,
-        extra_weight: list[float] | None = None,
-        use_taste: list[bool] | None = None,
-        **hidden: Any,
-    ) -> dict[str, Any]:
-        wiring = Wiring.of(self, **hidden)
-        batches = Batches(images, latents, masks, wiring)
-        percentile = one(min_percentile, "min_percentile", 0.0)
-        judge = self.judge(self.scorer(one(scorer, "scorer")), one(use_taste, "use_taste"), percentile > 0)
-        with_extra = _with_extra(judge.scorer, images, extra_scores, extra_weight)
-        selection = selection_of(
-            with_extra,
-            one(keep, "keep"),
-            one(diversity, "diversity", 0.0),
-            one(min_score, "min_score", NO_MINIMUM),
-            percentile,
-            one(if_none_pass, "if_none_pass", _SKIP),
-        )
-        ranking = ranking_of(with_extra, images, selection)
+    @_lists
+    def run(self, **inputs: Any) -> dict[str, Any]:
+        selection = selection_of(inputs, _SKIP)
+        ranking, batches, gallery = self.ranked(selection, inputs)
         kept, rejected = ranking.split(selection)
-        singly, seed = _singly(one_by_one, wiring), one(batch_seed, "batch_seed")
-        out, others = (batches.take(part.entries, singly, seed) for part in (kept, rejected))
+        (images, *rest), others = batches.take(kept), batches.take(rejected)
         outcome = summary(kept, ranking, selection)
-        result = (
-            *(out.images, others.images, out.latents, out.masks, *_numbers(kept), out.names),
-            *(f"{outcome}\n{report(ranking.entries)}", _numbers(rejected)[0], others.names),
-        )
-        note = outcome + passing(ranking, selection)
-        return {
-            "ui": Gallery(judge, wiring, seed).whole(ranking.entries, set(kept.indices), note),
-            "result": result,
-        }
+        text = f"{outcome}\n{report(ranking.entries)}"
+        ui = gallery.whole(ranking.entries, set(kept.indices), outcome + passing(ranking, selection))
+        return {"ui": ui, "result": (images, others.images, *rest, text, others.scores, others.names)}

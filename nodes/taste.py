@@ -5,46 +5,32 @@ from typing import Any
 
 from torch import Tensor
 
-from ..scorer import InputError, Scorer, Taste
-from ..scorer.selection.policy import Selection
+from ..scorer import InputError, Scorer, Selection, Taste
 from ..scorer.taste.library import DEFAULT, measured, save_into
 from . import host, names
-from .base import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, Node, Unread, frames, one
+from .base import Node, Unread
 from .gallery.gallery import Gallery
 from .gallery.judge import Judge
+from .inputs import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, field, frames, lists, number
 from .selection import ranking_of
 from .wiring import HIDDEN, Wiring
 
 _STRENGTH = {
-    "strength": (
-        "FLOAT",
-        {
-            "default": 1.0,
-            "min": 0.0,
-            "max": 2.0,
-            "step": 0.05,
-            "tooltip": "0 is the model alone, and 1 the taste as it was learned.",
-        },
-    )
+    "strength": number(1.0, (0.0, 2.0), "0 is the model alone, and 1 the taste as it was learned.", step=0.05)
 }
-_NAME = {"name": ("STRING", {"default": DEFAULT, "tooltip": "The taste's file in models/aesthetic/tastes."})}
+_NAME = {"name": field("STRING", "The taste's file in models/aesthetic/tastes.", default=DEFAULT)}
 _OUTPUTS = {
     "scorer": (SCORER, "Scores with the taste. Any other node takes it."),
     "report": ("STRING", "How many picks the taste has, and how well it guesses your choices."),
 }
 _SCORER_FOR_TASTE = {
-    "scorer": (SCORER, {"tooltip": "From a loader or audience node. Without one: the taste's own model."})
+    "scorer": field(SCORER, "From a loader or audience node. Without one: the taste's own model.")
 }
 _IF_EXISTS = ["add to it", "replace it"]
 
 
 def _result(scorer: Scorer, taste: Taste, strength: float = 1.0) -> tuple[Scorer, str]:
     return scorer.with_taste(taste, strength), str(taste.report)
-
-
-def _fingerprint(name: str | None) -> object:
-    # A name that comes by a link isn't known yet, and NaN makes the host run the node every time.
-    return names.taste_fingerprint([names.tastes().name(name)]) if name else math.nan
 
 
 def _taste_in(scorer: Scorer, name: str) -> Taste:
@@ -55,6 +41,18 @@ def _taste_in(scorer: Scorer, name: str) -> Taste:
     return scorer.taste
 
 
+class _Named(Node):
+    """A node that runs again whenever the taste of its `name` has changed."""
+
+    OUTPUTS = _OUTPUTS
+
+    @classmethod
+    def IS_CHANGED(cls, name: Any = None, **_: Any) -> object:
+        name = name[0] if isinstance(name, list) else name
+        # A name that comes by a link isn't known yet, and NaN makes the host run the node every time.
+        return names.taste_fingerprint([names.tastes().name(name)]) if name else math.nan
+
+
 class LearnTaste(Node):
     TITLE = "Learn Taste"
     DESCRIPTION = "Learns what you like from a few liked and disliked images. Liked ones alone will do."
@@ -63,118 +61,75 @@ class LearnTaste(Node):
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        kinds = ("liked", "disliked")
-        return {
-            "required": {
-                f"{kind}_folder": (
-                    "STRING",
-                    {
-                        "default": "",
-                        "tooltip": f"A folder of {kind} images inside ComfyUI's input folder, or empty.",
-                    },
-                )
-                for kind in kinds
-            }
-            | _STRENGTH,
-            "optional": OPTIONAL_SCORER
-            | {kind: ("IMAGE", {"tooltip": f"Images that you {kind[:-1]}, of any sizes."}) for kind in kinds},
-        }
+        folders, images = {}, {}
+        for kind in ("liked", "disliked"):
+            tooltip = f"A folder of {kind} images inside ComfyUI's input folder, or empty."
+            folders[f"{kind}_folder"] = field("STRING", tooltip, default="")
+            images[kind] = field("IMAGE", f"Images that you {kind[:-1]}, of any sizes.")
+        return {"required": folders | _STRENGTH, "optional": OPTIONAL_SCORER | images}
 
     @classmethod
     def IS_CHANGED(cls, liked_folder: Any = None, disliked_folder: Any = None, **_: Any) -> object:
         return names.folder_fingerprint(liked_folder, disliked_folder)
 
+    @lists("liked", "disliked")
     def run(
-        self,
-        liked_folder: list[str],
-        disliked_folder: list[str],
-        strength: list[float],
-        scorer: list[Scorer] | None = None,
-        liked: list[Tensor] | None = None,
-        disliked: list[Tensor] | None = None,
+        self, liked_folder: str, disliked_folder: str, strength: float, **inputs: Any
     ) -> tuple[Scorer, str]:
         unread = Unread()
-        written = one(liked_folder, "liked_folder"), one(disliked_folder, "disliked_folder")
-        good = [*names.input_images(written[0], unread), *frames(liked)]
-        bad = [*names.input_images(written[1], unread), *frames(disliked)]
+        good = [*names.input_images(liked_folder, unread), *frames(inputs.get("liked"))]
+        bad = [*names.input_images(disliked_folder, unread), *frames(inputs.get("disliked"))]
         if not good and not bad:
             raise InputError(
                 "There is nothing to learn from. Connect liked or disliked images, or name a folder."
             )
-        given = self.scorer(one(scorer, "scorer"))
+        given = self.scorer(inputs.get("scorer"))
         progress = host.progress(len(good) + len(bad))
-        folders = [folder for folder in map(names.input_folder, written) if folder]
+        folders = [folder for folder in map(names.input_folder, (liked_folder, disliked_folder)) if folder]
         taste = given.learn_taste(
             good, bad, extend=given.taste, folders=folders, progress=progress, unreadable=unread
         )
-        personal, text = _result(given, taste, one(strength, "strength"))
+        personal, text = _result(given, taste, strength)
         return personal, unread.after(text)
 
 
-class RecordPick(Node):
+class RecordPick(_Named):
     TITLE = "Record Pick"
     DESCRIPTION = "Shows a batch. Click the image that you prefer, and the named taste learns from it."
     INPUT_IS_LIST = OUTPUT_NODE = True
-    OUTPUTS = _OUTPUTS
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
         return {"required": IMAGES | _NAME, "optional": _SCORER_FOR_TASTE, **HIDDEN}
 
-    @classmethod
-    def IS_CHANGED(cls, name: list[str | None] | None = None, **_: Any) -> object:
-        return _fingerprint(name[0] if name else None)
-
+    @lists("images")
     def run(
-        self, images: list[Tensor], name: list[str], scorer: list[Scorer] | None = None, **hidden: Any
+        self, images: list[Tensor], name: str, scorer: Scorer | None = None, **hidden: Any
     ) -> dict[str, Any]:
-        _refuse_preferred(hidden)
         library = names.tastes()
-        title = library.name(one(name, "name"))
+        title = library.name(name)
         stored = library.load(title)
-        given = self.scorer(one(scorer, "scorer"), stored)
+        given = self.scorer(scorer, stored)
         taste = library.joined(title, stored, given.taste, given.generic or given.head)
         personal, text = _result(given, taste, given.strength)
-        gallery = Gallery(Judge.using(personal, title, wired=True), Wiring.of(self, **hidden))
+        gallery = Gallery(Judge.using(personal, title, wired=True), Wiring.of(self, hidden))
         ranked = ranking_of(personal, images, Selection()).entries
         return {"ui": gallery.whole(ranked, in_input_order=True), "result": (personal, text)}
 
 
-def _refuse_preferred(hidden: dict[str, Any]) -> None:
-    """Refuses an older API call, whose pick the host would drop in silence along with its input."""
-    own = (one(hidden.get("graph"), "graph") or {}).get(one(hidden.get("node_id"), "node_id"), {})
-    if own.get("inputs", {}).get("preferred", -1) != -1:
-        raise InputError(
-            "Record Pick no longer takes preferred. Remove it, and click the image in the node's gallery, "
-            "or post the pick to /dino-aesthetic/mark."
-        )
-
-
-class SaveTaste(Node):
+class SaveTaste(_Named):
     TITLE = "Save Taste"
     DESCRIPTION = "Writes a scorer's taste to models/aesthetic/tastes."
     OUTPUT_NODE = True
-    OUTPUTS = _OUTPUTS
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        return {
-            "required": {"scorer": (SCORER, {"tooltip": "A scorer with a taste in it."})}
-            | _NAME
-            | {
-                "if_exists": (
-                    _IF_EXISTS,
-                    {
-                        "tooltip": "Adding keeps what is saved under this name, but for images that have "
-                        "left their folder. Replacing keeps only your clicks and labelled pairs."
-                    },
-                )
-            }
-        }
-
-    @classmethod
-    def IS_CHANGED(cls, name: str | None = None, **_: Any) -> object:
-        return _fingerprint(name)
+        tooltip = (
+            "Adding keeps what is saved under this name, but for images that have left their folder. "
+            "Replacing keeps only your clicks and labelled pairs."
+        )
+        scorer = field(SCORER, "A scorer with a taste in it.")
+        return {"required": {"scorer": scorer, **_NAME, "if_exists": field(_IF_EXISTS, tooltip)}}
 
     def run(self, scorer: Scorer, name: str, if_exists: str = _IF_EXISTS[0]) -> tuple[Scorer, str]:
         taste, path = _taste_in(scorer, "scorer"), names.tastes().path(name)
@@ -182,19 +137,14 @@ class SaveTaste(Node):
         return _result(scorer, saved, scorer.strength)
 
 
-class LoadTaste(Node):
+class LoadTaste(_Named):
     TITLE = "Load Taste"
     DESCRIPTION = "Puts a saved taste on a scorer."
-    OUTPUTS = _OUTPUTS
 
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
-        name = {"name": (list(names.tastes().files()), {"tooltip": "A taste in models/aesthetic/tastes."})}
+        name = {"name": field(list(names.tastes().files()), "A taste in models/aesthetic/tastes.")}
         return {"required": name | _STRENGTH, "optional": _SCORER_FOR_TASTE}
-
-    @classmethod
-    def IS_CHANGED(cls, name: str | None = None, **_: Any) -> object:
-        return _fingerprint(name)
 
     def run(self, name: str, strength: float = 1.0, scorer: Scorer | None = None) -> tuple[Scorer, str]:
         taste = Taste.load(names.choose(name, names.tastes().files(), "models/aesthetic/tastes"))
@@ -210,27 +160,14 @@ class BlendTastes(Node):
     @classmethod
     def INPUT_TYPES(cls) -> Inputs:
         def person(letter: str) -> dict[str, Any]:
-            weight = {
-                "default": 1.0,
-                "min": 0.0,
-                "max": 100.0,
-                "step": 0.1,
-                "tooltip": f"How much scorer_{letter} counts.",
-            }
-            return {
-                f"scorer_{letter}": (
-                    SCORER,
-                    {"tooltip": "A scorer with a taste in it. The blend uses scorer_a's model."},
-                ),
-                f"weight_{letter}": ("FLOAT", weight),
-            }
+            scorer = field(SCORER, "A scorer with a taste in it. The blend uses scorer_a's model.")
+            weight = number(1.0, (0.0, 100.0), f"How much scorer_{letter} counts.", step=0.1)
+            return {f"scorer_{letter}": scorer, f"weight_{letter}": weight}
 
         return {"required": person("a") | person("b"), "optional": person("c") | person("d")}
 
     def run(self, **inputs: Any) -> tuple[Scorer, str]:
         letters = [letter for letter in "abcd" if inputs.get(f"scorer_{letter}") is not None]
         tastes = [_taste_in(inputs[f"scorer_{letter}"], f"scorer_{letter}") for letter in letters]
-        return _result(
-            inputs["scorer_a"],
-            Taste.blend(tastes, [inputs.get(f"weight_{letter}", 1.0) for letter in letters]),
-        )
+        weights = [inputs.get(f"weight_{letter}", 1.0) for letter in letters]
+        return _result(inputs["scorer_a"], Taste.blend(tastes, weights))

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..scorer.metadata.graph import batch_seed, used_outputs
-from .base import Node, one
+from .base import Node
 
-Graph = dict[str, dict[str, Any]]
 HIDDEN = {"hidden": {"graph": "PROMPT", "node_id": "UNIQUE_ID", "png_info": "EXTRA_PNGINFO"}}
 
 
@@ -24,18 +23,13 @@ class Wiring:
     seed: int | None  # that began its images, if it and their places in its batch are certain
 
     @classmethod
-    def of(
-        cls,
-        node: Node,
-        graph: list[Graph] | None = None,
-        node_id: list[str | None] | None = None,
-        png_info: list[Any] | None = None,
-    ) -> "Wiring":
-        number, nodes = one(node_id, "node_id"), one(graph, "graph") or {}
+    def of(cls, node: Node, inputs: dict[str, Any]) -> "Wiring":
+        """Takes the hidden inputs out of a node's inputs, and reads them."""
+        number, nodes = inputs.pop("node_id", None), inputs.pop("graph", None) or {}
         used = frozenset(node.RETURN_NAMES[slot] for slot in used_outputs(nodes, number))
         own = nodes.get(number, {})
         title = str(own.get("_meta", {}).get("title") or node.TITLE)[:80]
-        workflow = (one(png_info, "png_info") or {}).get("workflow")
+        workflow = (inputs.pop("png_info", None) or {}).get("workflow")
         return cls(
             title if number is None else f"{title} (#{number})",
             used,

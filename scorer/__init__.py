@@ -3,64 +3,52 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .errors import (
-    AestheticError,
-    FailedImageWarning,
-    ImageError,
-    InputError,
-    ModelError,
-    StorageError,
-    UnreadImageWarning,
-)
-
-__all__ = [
-    "AestheticError",
-    "EncodedImage",
-    "Entry",
-    "FailedImageWarning",
-    "ImageArray",
-    "ImageError",
-    "InputError",
-    "ModelError",
-    "Ranking",
-    "Scorer",
-    "Selection",
-    "StorageError",
-    "Taste",
-    "Term",
-    "UnreadImageWarning",
-    "best_of_n",
-    "compare",
-    "rank_clips",
-    "rerank",
-]
+from .errors import AestheticError as AestheticError
+from .errors import FailedImageWarning as FailedImageWarning
+from .errors import ImageError as ImageError
+from .errors import InputError as InputError
+from .errors import ModelError as ModelError
+from .errors import StorageError as StorageError
+from .errors import UnreadImageWarning as UnreadImageWarning
 
 if TYPE_CHECKING:
-    from .comparison.comparison import compare
-    from .images.inputs import EncodedImage, ImageArray
-    from .integrations.clips import rank_clips
-    from .integrations.diffusers.helpers import best_of_n, rerank
-    from .scorer import Scorer
-    from .scoring.term import Term
-    from .selection.policy import Selection
-    from .selection.ranking import Entry, Ranking
-    from .taste.taste import Taste
+    from .backbones.devices import PRECISIONS as PRECISIONS
+    from .comparison.comparison import compare as compare
+    from .heads.head import Head as Head
+    from .heads.models import MODELS as MODELS
+    from .images.inputs import EncodedImage as EncodedImage
+    from .images.inputs import ImageArray as ImageArray
+    from .images.pixels import FRAMINGS as FRAMINGS
+    from .integrations.clips import rank_clips as rank_clips
+    from .integrations.diffusers.helpers import best_of_n as best_of_n
+    from .integrations.diffusers.helpers import rerank as rerank
+    from .scorer import Scorer as Scorer
+    from .scoring.term import Term as Term
+    from .selection.policy import Selection as Selection
+    from .selection.ranking import Entry as Entry
+    from .selection.ranking import Ranking as Ranking
+    from .taste.taste import Taste as Taste
 else:
     # torch takes seconds to import, and the command must be able to catch Ctrl-C meanwhile.
     _HOMES = {
         "EncodedImage": ".images.inputs",
-        "ImageArray": ".images.inputs",
         "Entry": ".selection.ranking",
-        "Selection": ".selection.policy",
-        "Term": ".scoring.term",
+        "FRAMINGS": ".images.pixels",
+        "Head": ".heads.head",
+        "ImageArray": ".images.inputs",
+        "MODELS": ".heads.models",
+        "PRECISIONS": ".backbones.devices",
         "Ranking": ".selection.ranking",
         "Scorer": ".scorer",
+        "Selection": ".selection.policy",
         "Taste": ".taste.taste",
+        "Term": ".scoring.term",
         "best_of_n": ".integrations.diffusers.helpers",
         "compare": ".comparison.comparison",
         "rank_clips": ".integrations.clips",
         "rerank": ".integrations.diffusers.helpers",
     }
+    __all__ = [*(name for name in dir() if name.endswith(("Error", "Warning"))), *_HOMES]
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

@@ -22,7 +22,7 @@ from .heads.head import Head
 from .heads.headfile import write_head
 from .heads.models import MODELS, default_model
 from .images.folders import Unreadable
-from .images.inputs import Images, Item, items_of
+from .images.inputs import Images, Item, is_batch, items_of
 from .images.pixels import check_framing
 from .images.snapshots import Kept
 from .scoring.formula import Formula
@@ -30,7 +30,7 @@ from .scoring.loader import formula_of, read_head, runtime_of
 from .scoring.prompt import Prompts, match_alone, with_prompts
 from .scoring.reward import Reward, RewardTerm
 from .scoring.term import Term, check_weight
-from .scoring.verdicts import FRAMES, calibration_on, checked, judge_clip, judged, ordered
+from .scoring.verdicts import FRAMES, calibration_on, checked, judge_clip, judged
 from .selection.policy import Selection
 from .selection.ranking import Ranking
 from .selection.verdict import Verdict
@@ -137,7 +137,15 @@ class Scorer:
 
     def order(self, images: Images, selection: Selection, progress: Progress | None = None) -> Ranking:
         """Every image in a selection's order, those that it leaves out too."""
-        return ordered(self.formula, images, selection, progress)
+        self.check(selection)
+        kept = [Kept.of(item) for item in items_of(images)]
+        selection.check_size(len(kept))
+        self.formula.check_count(len(kept))
+        found = judged(self.formula, [each.item for each in kept], progress, selection.diversity > 0)
+        verdicts = [verdict for _, verdict in found]
+        return replace(
+            Ranking.of([each.image() for each in kept], verdicts, selection), stacked=is_batch(images)
+        )
 
     def check(self, selection: Selection) -> Selection:
         """Refuses a minimum that this scorer can't tell, before any work."""

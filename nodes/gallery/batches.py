@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...scorer import InputError
-from ...scorer.heads.head import Head
+from ...scorer import Head, InputError
 
 # Enough for an evening's queue. The features of this many images take up to 115 MB of memory.
 MAX_BATCHES, MAX_IMAGES, MAX_BYTES = 200, 2048, 1 << 30

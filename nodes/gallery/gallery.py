@@ -12,7 +12,7 @@ from ...scorer import Entry, ImageArray, Ranking, Selection
 from ...scorer.display.sheet import SHEET_LIMIT, contact_sheet, picture_of, thumbnail
 from ...scorer.display.tile import Tile, tiles_of
 from .. import host
-from ..base import frames
+from ..inputs import frames
 from ..wiring import Wiring
 from .batches import RECENT, Batch, Picture
 from .judge import Judge

@@ -3,19 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...scorer import Scorer
+from ...scorer import Scorer, Selection
 from .. import names
+from ..inputs import field
 
-USE_TASTE = {
-    "use_taste": (
-        "BOOLEAN",
-        {
-            "default": True,
-            "tooltip": "Rank with the taste that your clicks teach: the one chosen in the Taste sidebar. "
-            "A taste that comes in through scorer is used in its place.",
-        },
-    )
-}
+_TOOLTIP = (
+    "Rank with the taste that your clicks teach: the one chosen in the Taste sidebar. "
+    "A taste that comes in through scorer is used in its place."
+)
+USE_TASTE = {"use_taste": field("BOOLEAN", _TOOLTIP, default=True)}
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class Personal:
     def IS_CHANGED(cls, use_taste: Any = False, **_: Any) -> object:
         return "" if use_taste in (False, [False]) else names.taste_fingerprint(names.tastes().family())
 
-    def judge(self, scorer: Scorer, use_taste: bool, needs_percentiles: bool = False) -> Judge:
+    def judge(self, scorer: Scorer, use_taste: bool, selection: Selection) -> Judge:
         library = names.tastes()
         if scorer.taste is not None:
             if name := library.name_of(scorer.taste):
@@ -56,6 +52,6 @@ class Personal:
             taste = library.load(name)
             self._fitted = scorer, state, scorer.with_taste(taste) if taste else scorer
         personal = self._fitted[2]
-        if needs_percentiles and scorer.formula.calibration and not personal.formula.calibration:
+        if selection.min_percentile and scorer.formula.calibration and not personal.formula.calibration:
             return Judge(scorer, None, "Not used here: with a taste, min_percentile needs Calibrate Scorer.")
         return Judge.using(personal, name, wired=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -74,6 +74,12 @@ class Network:
         self._lock = threading.RLock()
         self._placed = SharedState()
         self._kept: set[Network] = set()
+
+    @classmethod
+    def shared(cls: type[N], *arguments: Any) -> N:
+        """The one network that everyone with these arguments uses."""
+        with _loading:
+            return _networks.get((cls, arguments)) or _networks.setdefault((cls, arguments), cls(*arguments))
 
     @property
     def encoder(self) -> nn.Module:
@@ -177,14 +183,6 @@ def halving(work: Callable[[list[T]], R], batch: list[T], chunk: int) -> list[R]
     return results
 
 
-# Weak, so that a backbone is freed with its last scorer.
-_backbones: "weakref.WeakValueDictionary[object, Backbone]" = weakref.WeakValueDictionary()
+# Weak, so that a network is freed with its last scorer.
+_networks: "weakref.WeakValueDictionary[object, Any]" = weakref.WeakValueDictionary()
 _loading = threading.Lock()
-
-
-def shared_backbone(spec: BackboneSpec, runtime: Runtime) -> Backbone:
-    with _loading:
-        backbone = _backbones.get((spec, runtime))
-        if backbone is None:
-            backbone = _backbones[spec, runtime] = Backbone(spec, runtime)
-        return backbone

@@ -28,7 +28,7 @@ def choose_device(device: str | torch.device | None) -> torch.device:
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """bfloat16 only where the hardware has it, since emulating it is slower than float32."""
+    """The number format: bfloat16 only where the hardware has it, since emulating it is slow."""
     if precision not in PRECISIONS:
         raise InputError(f"Unknown precision {precision!r}. Use 'exact' or 'fast'.")
     if precision == "exact":

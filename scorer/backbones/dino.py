@@ -80,7 +80,7 @@ class DinoEncoder(nn.Module):
     sin: Tensor | None
 
     def __init__(self, model: Any, rope: Tensor | None, dtype: torch.dtype) -> None:
-        """`model` is timm's DINOv2 or DINOv3, and `rope` its table of sines, then cosines."""
+        """Wraps timm's DINOv2 or DINOv3. `rope` is its table of sines, then cosines."""
         super().__init__()
         self.model = model.to(dtype).eval().requires_grad_(False)
         config = model.pretrained_cfg

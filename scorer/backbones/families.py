@@ -14,7 +14,7 @@ UNNAMED = {768: DINOV3_BASE, 384: DINOV2_SMALL}
 
 
 def find_backbone(spelling: str) -> BackboneSpec | None:
-    """By its name as people write it: with a prefix such as `timm:`, or without the tag."""
+    """Finds a backbone by its name as people write it: with a prefix such as `timm:`, or without the tag."""
     name = spelling.strip().lower().rpartition(":")[2].rpartition("/")[2]
     for spec in BACKBONES.values():
         known = spec.name.rpartition("/")[2]
@@ -34,7 +34,7 @@ def backbone_named(spelling: str, source: object) -> BackboneSpec:
 
 
 def backbone_of(header: Mapping[str, Any], source: object) -> BackboneSpec:
-    """The one that wrote this with `BackboneSpec.header`."""
+    """The backbone that wrote this with `BackboneSpec.header`."""
     spec = backbone_named(header["backbone"], source)
     if header["features"] != spec.layout.name:
         raise ModelError(

@@ -39,7 +39,7 @@ def weight_folders(folders: tuple[Path, ...]) -> tuple[Path, ...]:
 def open_file(
     file: HubFile, folders: tuple[Path, ...], read: Callable[[Path], T], others: Iterable[HubFile] = ()
 ) -> T:
-    """`others` are the model's other files, which a failed download names too."""
+    """Reads a file, and downloads it if need be. A failure names the model's `others` too."""
     for folder in folders:
         if (folder / file.local_name).is_file():
             return read(folder / file.local_name)
@@ -65,7 +65,7 @@ def is_at_hand(file: HubFile, folders: tuple[Path, ...]) -> bool:
 
 
 def _cached(file: HubFile) -> Path | None:
-    """Looks without the network, so that a start is quick and works offline."""
+    """Looks in the cache without the network, so that a start is quick and works offline."""
     from huggingface_hub import try_to_load_from_cache
 
     for revision in dict.fromkeys([file.revision, None]):

@@ -27,7 +27,7 @@ def plain_torch() -> Iterator[None]:
 
 
 def _set_aside(undo: ExitStack) -> None:
-    """The settings that threads share. Only those that the host has changed are touched."""
+    """Resets those of the settings that threads share which the host has changed."""
     if torch.get_default_dtype() != torch.float32:
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)

@@ -1,7 +1,5 @@
 """SigLIP 2's text tower. Its table of 256,000 tokens stays on disk, and only a text's rows are read."""
 
-import threading
-import weakref
 from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
@@ -69,7 +67,7 @@ class TextTower(Network):
         return encoder.to(choose_dtype(self.precision, self.device)).eval().requires_grad_(False)
 
     def tokens(self, text: str) -> tuple[int, ...]:
-        """In lower case, as it was trained."""
+        """A text's tokens, in lower case, as the tower was trained."""
         return tuple(self._tokenizer.encode(text.lower(), add_special_tokens=False).ids)
 
     def vectors(self, texts: Sequence[tuple[int, ...]]) -> Tensor:
@@ -112,16 +110,3 @@ def _read_tokenizer(path: Path) -> Any:
         raise CorruptFileError(f"{path} is damaged ({error}). Delete it and download it again.") from error
     tokenizer.no_padding()
     return tokenizer
-
-
-# Weak, so that a tower is freed with its last scorer.
-_towers: "weakref.WeakValueDictionary[Runtime, TextTower]" = weakref.WeakValueDictionary()
-_loading = threading.Lock()
-
-
-def shared_text_tower(runtime: Runtime) -> TextTower:
-    with _loading:
-        tower = _towers.get(runtime)
-        if tower is None:
-            tower = _towers[runtime] = TextTower(runtime)
-        return tower

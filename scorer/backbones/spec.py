@@ -34,7 +34,7 @@ class BackboneSpec(ABC):
 
     @abstractmethod
     def views(self, levels: Tensor, framing: str) -> Tensor:
-        """Whole uint8 frames (B, 3, H, W) as (B, views, 3, size, size), on their device."""
+        """Turns whole uint8 frames (B, 3, H, W) into (B, views, 3, size, size), on their device."""
 
     def reads(self, tensor: str) -> bool:
         """Whether the encoder needs this tensor of the weight file."""

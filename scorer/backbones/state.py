@@ -11,7 +11,7 @@ class SharedState:
 
     @contextmanager
     def held(self, begin: Callable[[ExitStack], object]) -> Iterator[None]:
-        """`begin` sets it up for the first user, and puts on the stack what ends it."""
+        """Holds the state. `begin` sets it up for the first user, and stacks what ends it."""
         with self._lock:
             if not self._users:
                 begin(self._undo)

@@ -34,7 +34,7 @@ class _WithoutWeights(TorchFunctionMode):
 
 
 def check_timm() -> None:
-    """Without importing it, which takes as long as torch does."""
+    """Checks timm's version without importing it, which takes as long as torch does."""
     try:
         found = sys.modules["timm"].__version__ if "timm" in sys.modules else metadata.version("timm")
     except metadata.PackageNotFoundError as error:
@@ -77,7 +77,7 @@ def wrong_weights(path: Path, source: HubFile) -> ModelError:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`, by the faster route for the hardware."""
+    """Computes `F.linear` by the faster route for the hardware."""
     if x.is_cpu and x.dtype != torch.float64 and torch.backends.mkl.is_available():
         # As a 1x1 convolution it runs in oneDNN, which unlike MKL uses AVX-512 on AMD too.
         # The dilation changes nothing, but keeps torch on that route with a single thread.
@@ -96,7 +96,7 @@ def normalise(norm: Any, x: Tensor) -> Tensor:
 
 
 def embed_patches(projection: Any, pixels: Tensor) -> Tensor:
-    """As a matrix product, because cuDNN would run the convolution in TF32 by default."""
+    """Embeds patches by a matrix product, because cuDNN would run the convolution in TF32 by default."""
     side = projection.kernel_size[0]
     patches = pixels.to(projection.weight.dtype).unfold(2, side, side).unfold(3, side, side)
     rows = patches.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2)
@@ -127,7 +127,7 @@ def mean_and_deviation(patches: Tensor) -> list[Tensor]:
 
 
 def _layer_scale(block: Any, branch: int) -> Tensor | None:
-    """timm keeps it in one place for DINOv3, and in another for the plain transformer."""
+    """A branch's scale, which timm keeps in one place for DINOv3 and in another for the rest."""
     if hasattr(block, f"gamma_{branch}"):
         return getattr(block, f"gamma_{branch}")
     return getattr(getattr(block, f"ls{branch}"), "gamma", None)

@@ -8,7 +8,7 @@ import numpy as np
 from ..heads.headfile import check_head_target
 from ..sorting.listing import Listing
 from .options import add_device, add_output, add_scorer, check_output, load_scorer
-from .terminal import Problems, print_table, progress_bar, say
+from .terminal import Unread, print_table, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     check_output(options)
-    unreadable = Problems()
+    unreadable = Unread()
     listing = Listing(options.paths, unreadable=unreadable, note=say)
     scorer = load_scorer(options)
     check_head_target(options.output, scorer.head)

@@ -11,7 +11,7 @@ from ..comparison.sheet import save_comparison_sheet
 from ..display.sheet import check_sheet
 from ..sorting.listing import counted
 from .folders import add_prompted, load_prompted
-from .terminal import Problems, print_table, printable, progress_bar, say
+from .terminal import Unread, print_table, printable, progress_bar, say
 
 _FEWEST_PROMPTS = 6  # with fewer, even a clean sweep leaves 50% inside the interval
 
@@ -34,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     if options.sheet:
         check_sheet(options.sheet)
-    unreadable = Problems()
+    unreadable = Unread()
     comparer = Comparer(options.folders, unreadable, say)
     scorer, prompt_weight = load_prompted(options)
     with progress_bar(sum(listing.total for listing in comparer.listings)) as progress:

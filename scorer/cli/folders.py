@@ -1,28 +1,11 @@
 """What the commands that score folders share."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from ..scorer import Scorer
 from ..scoring.term import check_weight
-from ..sorting.listing import Listing
-from ..sorting.survey import Shot, survey
 from .options import add_device, add_scorer, load_scorer
-from .terminal import Problems, progress_bar, say
-
-
-class Scan:
-    """Scores the files under some paths, going on past those that can't be read."""
-
-    def __init__(self, paths: Sequence[Path], leave_out: Iterable[Path] = ()) -> None:
-        self.problems = Problems()
-        self._listing = Listing(paths, leave_out, self.problems, say)
-
-    def shots(self, scorer: Scorer, prompt_weight: float | None) -> Iterator[Shot]:
-        with progress_bar(self._listing.total) as progress:
-            yield from survey(self._listing, scorer.formula, prompt_weight, progress)
-        self._listing.note_others()
+from .terminal import say
 
 
 def add_prompted(parser: ArgumentParser) -> None:

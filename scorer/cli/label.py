@@ -10,7 +10,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..extras import require
 from .options import add_device, add_model, load_scorer
-from .terminal import Problems, progress_bar, say
+from .terminal import Unread, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def run(options: Namespace) -> None:
     database = options.database or options.folder / "picks.sqlite"
     with progress_bar(None) as progress:
         scorer = load_scorer(options, taste)
-        session = Session(scorer, options.folder, database, taste, Problems(), progress, say)
+        session = Session(scorer, options.folder, database, taste, Unread(), progress, say)
     with closing(session):
         app, page = create_app(session)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page's images arrive together

@@ -77,7 +77,7 @@ def load_scorer(options: Namespace, adding_to: Path | None = None) -> Scorer:
         raise InputError("--strength is that of a taste. Give --taste too, or leave it out.")
     taste = Taste.load(options.taste) if given.get("taste") else None
     known = Taste.stored(adding_to) if adding_to else taste
-    model = options.model or (None if known is None else model_on(known.backbone))
+    model = options.model or model_on(None if known is None else known.backbone)
     scorer = Scorer.load(model, options.device, given.get("precision", "exact"))
     if given.get("framing"):
         scorer = scorer.with_framing(options.framing)

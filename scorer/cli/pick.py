@@ -11,11 +11,11 @@ from ..display.report import shown_score
 from ..scoring.prompt import names_for_generations
 from ..sorting.choosing import Outcome, Reason, Rules
 from ..sorting.groups import GROUPINGS
-from ..sorting.overviews import save_outcomes_gallery
+from ..sorting.overviews import keeper_tiles, save_outcomes_gallery
 from ..sorting.picking import Picker
 from .folders import add_prompted, load_prompted
-from .results import Line, print_ranking
-from .terminal import Problems, print_table, progress_bar, say
+from .results import print_ranking
+from .terminal import Unread, print_table, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def run(options: Namespace) -> int:
     rules = Rules(**{rule.name: getattr(options, rule.name) for rule in fields(Rules)})
     if options.gallery:
         check_gallery(options.gallery)
-    unreadable = Problems()
+    unreadable = Unread()
     picker = Picker(
         options.paths,
         options.to,
@@ -68,15 +68,10 @@ def run(options: Namespace) -> int:
     outcomes = picker.run(scorer, prompt_weight, options.dry_run, progress_bar)
     if options.gallery:
         save_outcomes_gallery(options.gallery, outcomes, options.per, copied=not options.dry_run)
-    lines = [
-        Line(each.rank, each.chance, each.shot, each.destination)
-        for each in outcomes
-        if each.shot and each.reason is Reason.PICKED
-    ]
     if options.dry_run:
         _print_plan(outcomes)
-    elif lines:
-        print_ranking(lines, names_for_generations(scorer.formula, prompt_weight))
+    elif tiles := keeper_tiles(outcomes):
+        print_ranking(tiles, names_for_generations(scorer.formula, prompt_weight))
     say(_summary(outcomes, options.dry_run))
     return unreadable.status()
 

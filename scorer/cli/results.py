@@ -5,9 +5,9 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from ..display.report import rounded_down, shown_score
+from ..display.tile import Tile
 from ..sorting.survey import Shot
 from ..storage.text import as_cell
 from .terminal import discard_output, print_table, printable
@@ -16,29 +16,20 @@ _FIELDS = ("path", "score", "percentile", "problem", "prompt", "seed")
 _PROMPT_WIDTH = 40  # letters in a table: enough to tell prompts apart, and still fit a terminal
 
 
-class Line(NamedTuple):
-    rank: int
-    chance: float
-    shot: Shot
-    path: object
-
-
-def print_ranking(lines: Sequence[Line], terms: Sequence[str]) -> None:
+def print_ranking(tiles: Sequence[Tile], terms: Sequence[str]) -> None:
     """Prints a table, without the columns that no line has anything for."""
+    verdicts = [tile.entry.verdict for tile in tiles]
     columns = {
-        "rank": [str(line.rank) for line in lines],
-        "score": [shown_score(line.shot.verdict.score) for line in lines],
-        **{
-            f"{name}_score": [_shown(line.shot.verdict.terms.get(name), "+.3f") for line in lines]
-            for name in terms
-        },
-        "chance": [f"{line.chance:.1%}" for line in lines],
-        "percentile": [_shown(_rounded(line.shot.verdict.percentile, 0), ".0f") for line in lines],
-        "seed": [_shown(line.shot.header.origin.seed, "d") for line in lines],
-        "prompt": [_shortened(line.shot.header.origin.prompt or "") for line in lines],
+        "rank": [str(tile.rank) for tile in tiles],
+        "score": [shown_score(each.score) for each in verdicts],
+        **{f"{name}_score": [_shown(each.terms.get(name), "+.3f") for each in verdicts] for name in terms},
+        "chance": [f"{tile.entry.chance:.1%}" for tile in tiles],
+        "percentile": [_shown(_rounded(each.percentile, 0), ".0f") for each in verdicts],
+        "seed": [_shown(tile.seed, "d") for tile in tiles],
+        "prompt": [_shortened(tile.prompt) for tile in tiles],
         "path": [
-            f"{line.path} ({problem})" if (problem := line.shot.verdict.problem) else str(line.path)
-            for line in lines
+            f"{tile.entry.image} ({each.problem})" if each.problem else str(tile.entry.image)
+            for tile, each in zip(tiles, verdicts, strict=True)
         ],
     }
     header = [name for name, cells in columns.items() if any(cells)]

@@ -7,10 +7,12 @@ from ..display.gallery import check_gallery
 from ..display.sheet import check_sheet, save_sheet
 from ..scoring.prompt import names_for_generations
 from ..sorting.groups import note_unknown_prompts
+from ..sorting.listing import Listing
 from ..sorting.overviews import file_tiles, save_gallery
-from .folders import Scan, add_prompted, load_prompted
-from .results import Line, print_ranking, printed
-from .terminal import say
+from ..sorting.survey import survey
+from .folders import add_prompted, load_prompted
+from .results import print_ranking, printed
+from .terminal import Unread, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,13 +38,16 @@ def run(options: Namespace) -> int:
     if options.gallery:
         check_gallery(options.gallery)
     outputs = [path for path in (options.sheet, options.gallery) if path]
-    scan = Scan(options.paths, leave_out=outputs)
+    unreadable = Unread()
+    listing = Listing(options.paths, outputs, unreadable, say)
     scorer, prompt_weight = load_prompted(options)
     terms = names_for_generations(scorer.formula, prompt_weight)
-    stream = scan.shots(scorer, prompt_weight)
-    if options.format != "table":
-        stream = printed(stream, options.format, terms, to_the_end=bool(outputs))
-    shots = [shot for shot in stream if outputs or options.format == "table"]
+    with progress_bar(listing.total) as progress:
+        stream = survey(listing, scorer.formula, prompt_weight, progress)
+        if options.format != "table":
+            stream = printed(stream, options.format, terms, to_the_end=bool(outputs))
+        shots = [shot for shot in stream if outputs or options.format == "table"]
+    listing.note_others()
     if shots:
         tiles = file_tiles(shots)
         if options.sheet:
@@ -51,9 +56,5 @@ def run(options: Namespace) -> int:
             note_unknown_prompts(shots, say)
             save_gallery(options.gallery, shots)
         if options.format == "table":
-            lines = [
-                Line(each.rank, each.entry.chance, shots[each.entry.index], each.entry.image)
-                for each in tiles
-            ]
-            print_ranking(lines, terms)
-    return scan.problems.status()
+            print_ranking(tiles, terms)
+    return unreadable.status()

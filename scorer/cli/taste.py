@@ -8,7 +8,7 @@ from ..images.folders import Unreadable, find_images
 from ..taste.library import save_into
 from ..taste.taste import Taste
 from .options import add_device, add_model, load_scorer
-from .terminal import Problems, progress_bar, say
+from .terminal import Unread, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     if not options.liked and not options.disliked:
         raise InputError("There is nothing to learn from. Give --liked FOLDER, --disliked FOLDER, or both.")
-    unread = Problems()
+    unread = Unread()
     liked, disliked = _images(options.liked, unread), _images(options.disliked, unread)
     stored = Taste.stored(options.output)
     scorer = load_scorer(options, options.output)

@@ -46,7 +46,7 @@ def progress_bar(total: int | None) -> Iterator[Callable[[int], object]]:
         yield bar.update
 
 
-class Problems:
+class Unread:
     """Names each file that can't be used, and remembers that there was one."""
 
     def __init__(self) -> None:

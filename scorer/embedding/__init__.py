@@ -1,1 +1,1 @@
-"""From images to features, with the cache and the store."""
+"""Turns images into features, with the cache and the store."""

@@ -1,4 +1,4 @@
-"""From an image to what each reader needs of it: features that are known already, or views to encode.
+"""Gives each reader what it needs of an image: features that are known already, or views to encode.
 
 An image is decoded once for all readers, and cropped where its pixels lie.
 """
@@ -92,10 +92,7 @@ def prepare_on_device(items: list[Item], readers: Sequence[Reader]) -> list[Prep
 
 def _from_views(reader: Reader, on_host: Tensor, views: Tensor, state: State) -> Embedding | Unseen:
     key = content_key(on_host, f"views {state.name}")
-    known = reader.recall(key) or _upgraded(reader, key, state)
-    if known is None and state:  # release 0.2 may have taken it for sound, which is part of the key
-        known = _upgraded(reader, key, state, earlier_key=content_key(on_host, f"views {State.OK.name}"))
-    return known or Unseen(key, views, state)
+    return reader.recall(key) or _upgraded(reader, key, state) or Unseen(key, views, state)
 
 
 def _from_file(item: Item, readers: Sequence[Reader]) -> Sequence[Embedding | Unseen]:
@@ -142,9 +139,9 @@ def _completed(
     return found
 
 
-def _upgraded(reader: Reader, key: bytes, state: State, earlier_key: bytes | None = None) -> Embedding | None:
+def _upgraded(reader: Reader, key: bytes, state: State) -> Embedding | None:
     """Release 0.2's features with the state that the pixels have, which it also stores."""
-    earlier = reader.recall_0_2(earlier_key or key)
+    earlier = reader.recall_0_2(key)
     if earlier is None:
         return None
     embedding = Embedding(key, earlier.views, state)

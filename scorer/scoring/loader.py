@@ -1,4 +1,4 @@
-"""From a model's name, or a head file, to a formula."""
+"""Finds models and head files, and makes a formula of one."""
 
 import os
 from collections.abc import Sequence
@@ -8,13 +8,13 @@ from pathlib import Path
 import torch
 
 from ..audience.head import AudienceHead
-from ..backbones.backbone import Runtime, offloaded, resident, shared_backbone
+from ..backbones.backbone import Backbone, Runtime, offloaded, resident
 from ..backbones.devices import choose_device
 from ..backbones.hub import DownloadError, HubFile, open_file, weight_folders
 from ..backbones.spec import BackboneSpec
 from ..errors import ModelError
 from ..heads.head import Head
-from ..heads.headfile import read_head_file
+from ..heads.headfile import HEAD_EXTENSIONS, read_head_file
 from ..heads.models import MODELS, default_model
 from ..heads.modules import ExpertsHead, GuardedHead, LinearHead, PublishedHead
 from ..storage.files import PathLike
@@ -64,11 +64,21 @@ def read_head(model: PathLike, folders: tuple[Path, ...] = ()) -> Head:
     return head
 
 
-def model_on(backbone: BackboneSpec) -> str:
-    """The model for a taste, when none is named: the default if that fits, or else the backbone's own."""
+def model_on(backbone: BackboneSpec | None) -> str:
+    """The model to use when none is named: the default or, if that is on another backbone, this one's own."""
     model = default_model()
-    return model if model not in MODELS and read_head(model).backbone == backbone else backbone.model
+    if backbone is None or (model not in MODELS and read_head(model).backbone == backbone):
+        return model
+    return backbone.model
+
+
+def head_files(folder: Path) -> dict[str, Path]:
+    """The files under a folder that are named like heads, by their paths from it."""
+    weights = {file.local_name for model in MODELS.values() for file in model.downloads}
+    paths = (path for path in sorted(folder.rglob("*")) if path.suffix.lower() in HEAD_EXTENSIONS)
+    found = {path.relative_to(folder).as_posix(): path for path in paths if not path.name.startswith(".")}
+    return {name: path for name, path in found.items() if name not in weights and path.is_file()}
 
 
 def formula_of(head: Head, runtime: Runtime) -> Formula:
-    return Formula(HeadTerm("quality", 1.0, shared_backbone(head.backbone, runtime), head))
+    return Formula(HeadTerm("quality", 1.0, Backbone.shared(head.backbone, runtime), head))

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 from torch import Tensor
 
-from ..backbones.backbone import shared_backbone
+from ..backbones.backbone import Backbone
 from ..backbones.settings import plain_torch
-from ..backbones.siglip_text import ROOM, TextTower, shared_text_tower
+from ..backbones.siglip_text import ROOM, TextTower
 from ..embedding.stages import Embedded
 from ..errors import InputError
 from ..heads.head import Head
@@ -37,7 +37,7 @@ class PromptTerm(HeadTerm):
         plain = {prompt: text for prompt in prompts if (text := plain_prompt(prompt))}
         if not plain:
             return replace(self, directions={})
-        module, tower = self.head.module, self.backbone.keep(shared_text_tower(self.backbone.runtime))
+        module, tower = self.head.module, self.backbone.keep(TextTower.shared(self.backbone.runtime))
         assert isinstance(module, MatchHead)
         with plain_torch():
             vectors = prompt_vectors(tower, list(plain.values()))
@@ -66,7 +66,7 @@ def with_prompts(formula: Formula, prompts: Prompts, weight: float) -> Formula:
     if not weight or not any(words) or formula.main.reads_prompts:
         return formula
     head, own = _match_head(), formula.main.backbone
-    backbone = own.keep(shared_backbone(head.backbone, own.runtime))
+    backbone = own.keep(Backbone.shared(head.backbone, own.runtime))
     return formula.with_term(PromptTerm(_NAME, weight, backbone, head))
 
 

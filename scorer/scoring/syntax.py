@@ -1,4 +1,4 @@
-"""From a prompt as people write it to plain pieces that the text tower can read whole."""
+"""Turns a prompt as people write it into plain pieces that the text tower can read whole."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""From images to verdicts and rankings, under a formula."""
+"""Turns images into verdicts and rankings, under a formula."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,10 +16,8 @@ from ..errors import InputError
 from ..heads.calibration import REFERENCES, Calibration
 from ..images.failures import State
 from ..images.folders import Unreadable
-from ..images.inputs import Images, decoded, is_batch, items_of, known_count
-from ..images.snapshots import Kept
+from ..images.inputs import Images, decoded, items_of, known_count
 from ..selection.policy import Selection, check_count
-from ..selection.ranking import Ranking
 from ..selection.verdict import Verdict, warn_if_failed
 from .formula import Formula
 from .term import Numbers
@@ -62,19 +60,6 @@ def judged(
     if not count and not unreadable:
         raise InputError("There are no images to score. Pass at least one; check the step before this.")
     formula.check_count(count)
-
-
-def ordered(
-    formula: Formula, images: Images, selection: Selection, progress: Progress | None = None
-) -> Ranking:
-    """Every image in a selection's order, those that it leaves out too."""
-    checked(selection, formula)
-    kept = [Kept.of(item) for item in items_of(images)]
-    selection.check_size(len(kept))
-    formula.check_count(len(kept))
-    found = judged(formula, [each.item for each in kept], progress, selection.diversity > 0)
-    verdicts = [verdict for _, verdict in found]
-    return replace(Ranking.of([each.image() for each in kept], verdicts, selection), stacked=is_batch(images))
 
 
 def judge_batch(formula: Formula, images: Images, subjects: bool) -> list[Verdict]:

@@ -29,7 +29,7 @@ def warn_if_failed(name: str, problem: str, outcome: str = "ranks last") -> None
 
 
 def chances(verdicts: Sequence[Verdict]) -> list[float]:
-    """Each image's chance of being picked from among these: the softmax of the scores."""
+    """Each image's chance of being preferred from among these: the softmax of the scores."""
     top = max((verdict.score for verdict in verdicts if not verdict.problem), default=0.0)
     weights = [
         0.0 if verdict.problem else math.exp((verdict.score - top) * verdict.sharpness)

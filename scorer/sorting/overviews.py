@@ -7,7 +7,7 @@ from pathlib import Path
 from ..display.gallery import Shelf, write_gallery
 from ..display.tile import Tile
 from ..selection.policy import Selection
-from ..selection.ranking import Ranking
+from ..selection.ranking import Entry, Ranking
 from .choosing import Outcome, Reason
 from .groups import grouped, title_of
 from .survey import Shot
@@ -16,12 +16,21 @@ from .survey import Shot
 def file_tiles(shots: Sequence[Shot]) -> list[Tile]:
     """A tile for each file, best first. An entry's index is its place among the shots."""
     ranking = Ranking.of([shot.path for shot in shots], [shot.verdict for shot in shots], Selection())
-    tiles = []
-    for rank, entry in enumerate(ranking.entries, start=1):
-        header = shots[entry.index].header
-        prompt = header.origin.prompt or ""
-        tiles.append(Tile(entry, rank, seed=header.origin.seed, prompt=prompt, format=header.format))
-    return tiles
+    return [_tile(shots[entry.index], entry, rank) for rank, entry in enumerate(ranking.entries, start=1)]
+
+
+def keeper_tiles(outcomes: Iterable[Outcome]) -> list[Tile]:
+    """A tile for each keeper's copy, with its rank and chance in its group."""
+    return [
+        _tile(each.shot, Entry(each.destination, place, each.shot.verdict, each.chance, True), each.rank)
+        for place, each in enumerate(outcomes)
+        if each.shot and each.reason is Reason.PICKED
+    ]
+
+
+def _tile(shot: Shot, entry: Entry, rank: int) -> Tile:
+    origin = shot.header.origin
+    return Tile(entry, rank, seed=origin.seed, prompt=origin.prompt or "", format=shot.header.format)
 
 
 def save_gallery(path: Path, shots: Sequence[Shot]) -> None:

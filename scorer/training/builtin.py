@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..backbones.siglip_text import shared_text_tower
+from ..backbones.siglip_text import TextTower
 from ..embedding.reader import Reader
 from ..heads.calibration import Calibration
 from ..heads.head import Head
@@ -84,7 +84,7 @@ class RatedSets:
         material = Material(features, standard.nansum(dim=0), source, folds, dataset.prompts)
         words = texts = None
         if reader.backbone.spec.prompt_weight:
-            tower = shared_text_tower(reader.backbone.runtime)
+            tower = TextTower.shared(reader.backbone.runtime)
             good, bad = (
                 tower.vectors([tower.tokens(text) for text in side]) for side in zip(*_WORDS, strict=True)
             )

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..audience.networks import HEADS
 from ..audience.traits import Raters
-from ..backbones.backbone import shared_backbone
+from ..backbones.backbone import Backbone
 from ..backbones.layout import Layout
 from ..backbones.settings import plain_torch
 from ..embedding.reader import Reader
@@ -134,7 +134,7 @@ def reader_for(
     else:
         head = read_head(name)
         spec, usual = head.backbone, head.framing
-    backbone = shared_backbone(spec, runtime_of(device, precision))
+    backbone = Backbone.shared(spec, runtime_of(device, precision))
     return Reader(backbone, check_framing(framing or usual), open_store(store))
 
 

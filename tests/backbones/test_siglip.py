@@ -7,7 +7,7 @@ from material import as_float, drawings, shapes
 from test_parity import devices
 
 from dino_aesthetic import Scorer, Taste
-from dino_aesthetic.backbones.siglip_text import shared_text_tower
+from dino_aesthetic.backbones.siglip_text import TextTower
 from dino_aesthetic.training import train
 from dino_aesthetic.training.metrics import srocc
 
@@ -53,7 +53,7 @@ def test_text_vectors_equal_transformers(device):
     )
     with torch.no_grad():
         expected = transformers.SiglipTextModel.from_pretrained(NAME)(tokens.input_ids).pooler_output
-    tower = shared_text_tower(Scorer.load("siglip2-base", device).backbone.runtime)
+    tower = TextTower.shared(Scorer.load("siglip2-base", device).backbone.runtime)
     assert torch.allclose(
         tower.vectors([tower.tokens(text) for text in texts]),
         torch.nn.functional.normalize(expected),

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dino_aesthetic.backbones import dino, hub
-from dino_aesthetic.backbones.backbone import _backbones
+from dino_aesthetic.backbones.backbone import _networks
 from dino_aesthetic.embedding.cache import cache_of
 from dino_aesthetic.heads import models
 from dino_aesthetic.scoring import checkup
@@ -24,7 +24,7 @@ def test_it_holds_the_default_model_to_the_published_recipe(
     status, out, _ = command("doctor")
     assert f"torch {torch.__version__.partition('+')[0]}" in out and "ms an image" in out
     assert status == broken and f"{'WRONG' if broken else 'ok   '} the CPU differs from the published" in out
-    for backbone in list(_backbones.values()):
+    for backbone in list(_networks.values()):
         cache_of(backbone).clear()
 
 

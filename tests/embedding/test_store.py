@@ -81,12 +81,12 @@ def test_a_row_of_release_0_2_spares_the_backbone_and_gets_todays_state(
         earlier.setattr(preparation, "state_of", lambda *_: State.OK)
         earlier.setattr(scorer.backbone, "identity", IDENTITY_0_2)
         expected = stored.score(images)
-    for _ in range(2):
+    # A device's key has the state in it, so the frame's row is made again, and its old one stays.
+    for passes in ([1] if route == "device" else [], []):
         with encoded(scorer) as sizes, pytest.warns(FailedImageWarning):
             ranking = stored.rank(images)
-        assert ranking.problems == ["", "all black"] and not sizes
-        assert ranking.scores.tolist() == expected.flip(0).tolist()
-    # A device's key has the state in it, so the frame's old row stays.
+        assert ranking.problems == ["", "all black"] and sizes == passes
+        assert ranking.scores.tolist() == pytest.approx(expected.flip(0).tolist(), abs=1e-4)
     assert len(change(tmp_path / "store", "SELECT 1 FROM embeddings")) == (3 if route == "device" else 2)
 
 

@@ -305,11 +305,6 @@ def test_a_click_taken_back_during_a_run_stays_out(node, click, host, batch, if_
     )
 
 
-def test_an_older_call_with_preferred_is_told_what_to_do(node, batch):
-    with pytest.raises(ValueError, match="click the image"):
-        node("RecordPick", images=batch, graph={"7": {"inputs": {"preferred": 2}}}, node_id="7")
-
-
 def test_record_pick_keeps_what_was_learned(node, click, host, batch):
     learned = node("LearnTaste", liked=drawings(2), strength=0.5)["scorer"]
     click(node("RecordPick", images=batch, scorer=learned), 0)

@@ -97,7 +97,7 @@ def saved_seed(graph, name="ComfyUI_00001_.png"):
 def shown_seed(graph, name):
     pack = load_pack()
     wiring = sys.modules[f"{pack.__name__}.nodes.wiring"].Wiring
-    return wiring.of(pack.NODE_CLASS_MAPPINGS["DinoAestheticBestOfN"], [graph], [name]).seed
+    return wiring.of(pack.NODE_CLASS_MAPPINGS["DinoAestheticBestOfN"], {"graph": graph, "node_id": name}).seed
 
 
 def seeds(graph):

@@ -12,7 +12,7 @@ from fake_host import ROOT
 from material import as_float, drawings
 
 from dino_aesthetic import InputError, Scorer, best_of_n, rerank
-from dino_aesthetic.backbones.siglip_text import shared_text_tower
+from dino_aesthetic.backbones.siglip_text import TextTower
 
 PROMPTS = ["an astronaut", "a tabby cat", "a cup of coffee", "a rocket on its launch pad"]
 FILLER = ", ".join(
@@ -75,7 +75,7 @@ def test_terms_add_up_whatever_the_batch_and_are_shown_apart(siglip, four, model
 def test_another_prompt_needs_no_image_pass_and_each_is_encoded_once(siglip, four, encoded):
     siglip.with_prompt("warm up")
     texts = []
-    hook = shared_text_tower(siglip.backbone.runtime).encoder.register_forward_pre_hook(
+    hook = TextTower.shared(siglip.backbone.runtime).encoder.register_forward_pre_hook(
         lambda _, rows: texts.append(len(rows[0]))
     )
     with encoded(siglip) as sizes, hook:
