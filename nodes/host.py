@@ -1,4 +1,4 @@
-"""The one file that talks to ComfyUI's modules. They are imported on use."""
+"""The one file that talks to ComfyUI's modules, which it imports on use."""
 
 import asyncio
 import sys
@@ -29,7 +29,7 @@ Route = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def model_folders() -> tuple[Path, ...]:
-    """models/aesthetic, and any others under that key in extra_model_paths.yaml."""
+    """Gives models/aesthetic, and any folders that extra_model_paths.yaml lists as aesthetic."""
     paths = import_module("folder_paths")
     own = Path(paths.models_dir) / _FOLDER
     with suppress(OSError):  # messages send people there, so it should exist
@@ -48,7 +48,7 @@ def default_device() -> torch.device:
 
 @contextmanager
 def managed(network: Network) -> Iterator[None]:
-    """Leaves it to ComfyUI's memory manager where the weights are."""
+    """Has ComfyUI's memory manager put a network's weights on its device."""
     memory = import_module("comfy.model_management")
     if network not in _patchers:
         # Not the dynamic patcher: it only stages ComfyUI's own layers, and copies others on every load.
@@ -66,14 +66,14 @@ _patchers: "weakref.WeakKeyDictionary[Network, Any]" = weakref.WeakKeyDictionary
 
 
 def progress(total: int) -> Progress:
-    """Each call also raises the host's exception if the user has pressed Cancel."""
+    """Gives a function that advances the node's progress bar, and raises once Cancel is pressed."""
     update: Progress = import_module("comfy.utils").ProgressBar(total).update
     return update
 
 
 @contextmanager
 def nested_progress(total: int) -> Iterator[Progress]:
-    """As `progress`, with the bars of core nodes that run meanwhile shown as parts of this one."""
+    """Opens a progress bar that shows the bars of core nodes run meanwhile as parts of itself."""
     utils = import_module("comfy.utils")
     bar, host_hook = utils.ProgressBar(total * _PARTS), utils.PROGRESS_BAR_HOOK
     done = shown = 0
@@ -96,7 +96,7 @@ def nested_progress(total: int) -> Iterator[Progress]:
 
 
 def blocker(message: str | None = None) -> Any:
-    """An output that skips what follows it: silently, or with a message if anything does follow."""
+    """Makes an output that skips the nodes that follow it: silently, or with a message."""
     return import_module("comfy_execution.graph").ExecutionBlocker(message)
 
 
@@ -116,7 +116,7 @@ def gallery_folder() -> Path:
 
 
 def view_of(path: Path) -> str:
-    """Where the host serves a file of the gallery's folder."""
+    """Gives the address at which the host serves a file of the gallery's folder."""
     return "/view?" + urlencode({"type": "temp", "subfolder": _NAME, "filename": path.name})
 
 
@@ -133,7 +133,7 @@ def serve(routes: Mapping[str, Route]) -> None:
 
 
 def _server() -> Any:
-    """None where the pack is imported without a running host."""
+    """Gives the host's server, or None where the pack is imported without a running host."""
     return getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
 
 
@@ -164,7 +164,7 @@ def core_inputs(node: str) -> dict[str, Any]:
 
 
 def run_core(node: str, method: str, **inputs: Any) -> Any:
-    """A core node's first output. Going through the node itself is what makes a seed repeat there."""
+    """Runs a core node for its first output, so that a seed gives the same image in that node."""
     try:
         return getattr(_core(node)(), method)(**inputs)[0]
     finally:
@@ -172,7 +172,7 @@ def run_core(node: str, method: str, **inputs: Any) -> Any:
 
 
 def _tidy_up() -> None:
-    """What a host with dynamic VRAM does after every node. Without it, models crowd each other out."""
+    """Frees what a host with dynamic VRAM frees after each node, or models would crowd each other out."""
     if not getattr(sys.modules.get("comfy.memory_management"), "aimdo_enabled", False):
         return
     for module, function in (

@@ -1,13 +1,21 @@
-"""Nodes that test_comfyui.py adds to the real host: a tiny random checkpoint, and a probe."""
+"""Nodes that test_comfyui.py adds to the real host: a tiny random checkpoint, and probes."""
 
+import ast
 import hashlib
+import inspect
+import sys
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import comfy.model_management
 import comfy.model_patcher
 import comfy.sd
 import comfy.supported_models
 import comfy.taesd.taesd
+import execution
 import torch
+
+import nodes
 
 
 class Text:
@@ -83,4 +91,38 @@ class Probe:
         return {"ui": {"values": [value], "loaded": loaded}}
 
 
-NODE_CLASS_MAPPINGS = {"TinyCheckpoint": TinyCheckpoint, "Probe": Probe}
+class Tidying:
+    """Reads what the host calls after each node with dynamic VRAM, and sees what the pack calls."""
+
+    RETURN_TYPES, FUNCTION, OUTPUT_NODE = (), "run", True
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {}}
+
+    def run(self):
+        pack = nodes.NODE_CLASS_MAPPINGS["DinoAestheticScore"].__module__.rpartition(".")[0]
+        switches, functions = after_each_node()
+        with ExitStack() as stack:
+            for switch in switches:  # which is off on a CPU
+                stack.enter_context(patch(switch, True))
+            watched = {name: stack.enter_context(patch(name, autospec=True)) for name in functions}
+            sys.modules[f"{pack}.host"].run_core("EmptyLatentImage", "generate", width=64, height=64)
+        called = [name for name, function in watched.items() if function.called]
+        dynamic = "aimdo" in inspect.getsource(execution)
+        return {"ui": {"dynamic": [dynamic], "host": functions, "pack": called}}
+
+
+def after_each_node():
+    """The dotted names in each `finally: if switch: function()` of the host's function that runs a node."""
+    switches, functions = [], []
+    for block in ast.walk(ast.parse(inspect.getsource(execution.execute))):
+        for statement in getattr(block, "finalbody", []):
+            if isinstance(statement, ast.If):
+                switches.append(ast.unparse(statement.test))
+                calls = (line.value for line in statement.body if isinstance(line, ast.Expr))
+                functions += [ast.unparse(call.func) for call in calls]
+    return switches, functions
+
+
+NODE_CLASS_MAPPINGS = {"TinyCheckpoint": TinyCheckpoint, "Probe": Probe, "Tidying": Tidying}

@@ -27,6 +27,18 @@ def page(server, browser):
     return open_page(server, browser)
 
 
+def test_the_pack_finds_the_hosts_server(server):
+    assert server.ask("/dino-aesthetic/state", {})
+
+
+def test_the_pack_finds_every_function_that_the_host_tidies_up_with(server):
+    found = server.run({"probe": call("Tidying")})["probe"]
+    if found["dynamic"] == [False]:
+        pytest.skip("this host is older than dynamic VRAM")
+    assert found["host"], "The host tidies up elsewhere now. Read its execution.py, and mend host._tidy_up."
+    assert found["pack"] == found["host"]
+
+
 def test_real_images_are_scored_ranked_and_filtered(server, scorer):
     names = ["cat-melted.jpg", "cat.jpg"]
     graph = {name: call("LoadImage", image=name) for name in names} | {
