@@ -1,8 +1,10 @@
+import gc
 import os
 import sys
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 import pytest
 import skimage.data
 import timm
@@ -10,10 +12,13 @@ import torch
 from fake_host import ROOT, FakeHost, ask, load_pack, module
 from hypothesis import settings
 from material import drawing, published_head
+from passes import remembering
 from PIL import Image
 from safetensors.torch import save_file
 
 from dino_aesthetic import Scorer
+from dino_aesthetic.backbones.dino import DinoEncoder
+from dino_aesthetic.backbones.siglip import SiglipEncoder
 from dino_aesthetic.cli import main
 from dino_aesthetic.embedding import stages
 from dino_aesthetic.embedding.cache import cache_of
@@ -22,12 +27,79 @@ from dino_aesthetic.images import pixels
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+MOST_WORKERS, WORKER_BYTES = 4, 5 << 30  # each holds its own models, and starts processes that do
+# Folders, files and tests that are about the backbone's passes themselves. The rest use passes.py.
+EVERY_PASS_RUNS = {
+    "backbones",
+    "test_diffusers_concurrency.py",
+    "test_doctor.py",
+    "test_transfers.py",
+    "test_running_out_of_memory_halves_the_chunk",
+    "test_threads_share_one_load_and_get_their_own_scores",
+}
+# For the workers alone. glibc would hand each large tensor's memory back, and fault it in again.
+KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Gives no workers to one file, to a choice by -k, or to a real ComfyUI. -n overrides it."""
+    one_file = len({argument.partition("::")[0] for argument in config.args}) == 1 and ".py" in config.args[0]
+    if one_file or config.option.keyword or os.environ.get("COMFYUI_DIR"):
+        return 0
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = min(MOST_WORKERS, cores, psutil.virtual_memory().available // WORKER_BYTES)
+    return count if count > 1 else 0
+
+
+def pytest_xdist_setupnodes():
+    os.environ.update(KEEPING_MEMORY)
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # the workers share the cores
+        os.environ["OMP_NUM_THREADS"] = "1"
+        torch.set_num_threads(1)
+        for name in KEEPING_MEMORY:  # tests measure the memory of the processes that they start
+            os.environ.pop(name, None)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: ("human_data" not in item.fixturenames, "cluster" not in item.fixturenames))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that torch and diffusers imported
+
 
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DINO_AESTHETIC_STORE", str(tmp_path_factory.mktemp("store") / "embeddings.sqlite"))
         patch.setenv("DINO_AESTHETIC_MODEL", "dinov2-small")
+        yield
+
+
+@pytest.fixture(scope="session")
+def passes_folder(request, tmp_path_factory):
+    """New for each run, and shared by its workers."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if hasattr(request.config, "workerinput") else own) / "passes"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def remembered_passes(request, passes_folder):
+    """Has a patch of its own, since a test may undo `monkeypatch`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not EVERY_PASS_RUNS & {*request.path.relative_to(ROOT).parts, request.node.originalname}:
+            in_the_pack = (
+                module("scorer.backbones.dino").DinoEncoder,
+                module("scorer.backbones.siglip").SiglipEncoder,
+            )
+            for encoder in (DinoEncoder, SiglipEncoder, *in_the_pack):
+                patch.setattr(encoder, "forward", remembering(encoder.forward, passes_folder))
         yield
 
 
@@ -189,11 +261,13 @@ def browser():
         launched.close()
 
 
-@pytest.fixture
-def cluster(monkeypatch):
+@pytest.fixture(scope="module")
+def cluster():
+    """One for a file's tests. It takes processor time while it idles, so it doesn't outlast them."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps it to loopback
     import ray
 
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     ray.init(
         "local",
         num_cpus=2,

@@ -34,6 +34,9 @@ def workspace(tmp_path, monkeypatch, gallery, dinov3_weights):
         waitress, "create_server", lambda *_, **__: SimpleNamespace(effective_port=1, run=list)
     )
     monkeypatch.setattr("webbrowser.open", print)
+    # Less of the same work, since only whether it runs is tested here.
+    monkeypatch.setattr("dino_aesthetic.scoring.checkup._SIZES", [(300, 200)] * 3)
+    monkeypatch.setattr("dino_aesthetic.training.recipes.audiences._STEPS", 10)
     samples = sorted((ROOT / "examples" / "images").iterdir())
     for folder in ("examples/images", "images", "output", "dataset/10_alice", "old", "new"):
         shutil.copytree(samples[0].parent, folder)
@@ -44,7 +47,7 @@ def workspace(tmp_path, monkeypatch, gallery, dinov3_weights):
     for number, name in enumerate("abcd"):
         drawing(number).save(f"{name}.png")
         drawing(number).save(f"images/{name}.png")
-    rated = list(gallery[1].items())[:42]
+    rated = list(gallery[1].items())[:28]
     people = [f"r00{n},{('18-27', '28-38')[n % 2]},{('female', 'male')[n // 3]}" for n in range(1, 5)]
     rows = [
         f"{path},r00{n},{round(4 * warmth) + n % 2},{row % 2}"
@@ -60,8 +63,19 @@ def workspace(tmp_path, monkeypatch, gallery, dinov3_weights):
         (tmp_path / f"{name}.csv").write_text("\n".join(lines))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_a_page_runs_from_top_to_bottom(page, workspace, command, request):
+def pages(with_ray):
+    """Those with Ray are run by test_ray.py, on its cluster."""
+    found = [page for page in PAGES if blocks(page)]
+    chosen = [page for page in found if ("dino-aesthetic ray " in str(blocks(page))) == with_ray]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+
+
+@pages(with_ray=False)
+def test_a_page_runs_from_top_to_bottom(page, workspace, command):
+    run_page(page, command)
+
+
+def run_page(page, command):
     names = {"pipe": pipe}
     for language, code in blocks(page):
         if language == "python":
@@ -71,8 +85,6 @@ def test_a_page_runs_from_top_to_bottom(page, workspace, command, request):
             if RUN_ELSEWHERE.match(line):
                 continue
             program, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
-            if arguments[0] == "ray":
-                request.getfixturevalue("cluster")
             status, out, err = command(*arguments)
             assert (program, status) == ("dino-aesthetic", 0), f"{line}\n{out}\n{err}"
 

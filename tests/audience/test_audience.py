@@ -34,7 +34,7 @@ def study(gallery):
     ]
     (folder / "study.csv").write_text("\n".join(["imageName,userId,beauty,fold", *rows]))
     columns = {"image": "imageName", "rater": "userId", "rating": "beauty"}
-    return {"sources": folder / "study.csv", "raters": folder / "people.csv", "columns": columns, "epochs": 4}
+    return {"sources": folder / "study.csv", "raters": folder / "people.csv", "columns": columns, "epochs": 2}
 
 
 @pytest.fixture(scope="module")

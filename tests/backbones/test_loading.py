@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,6 +10,7 @@ import pytest
 import timm
 import torch
 from material import published_head
+from processes import run_python
 from safetensors.torch import save_file
 
 from dino_aesthetic import ModelError, Scorer
@@ -55,7 +54,7 @@ def hub(dinov3_weights):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
 
@@ -68,7 +67,7 @@ def load_in_new_process(cache, endpoint=None):
         "NO_PROXY": "127.0.0.1",
     }
     environment |= {"HF_ENDPOINT": endpoint} if endpoint else {}
-    return subprocess.run([sys.executable, "-c", SCORE], env=environment, capture_output=True, text=True)
+    return run_python(SCORE, env=environment)
 
 
 def test_the_default_downloads_once_works_offline_and_mends_a_cut_file(hub, tmp_path, dinov3_weights):

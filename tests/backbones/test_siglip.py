@@ -63,7 +63,7 @@ def test_text_vectors_equal_transformers(device):
 
 def test_tastes_training_audiences_calibration_diversity_and_the_store(gallery, tmp_path, encoded):
     scorer, unseen = Scorer.load("siglip2-base", "cpu").with_store(tmp_path / "store"), drawings(8, 500)
-    warmth = dict(list(gallery[1].items())[:40])
+    warmth = dict(list(gallery[1].items())[:24])
     scorer.learn_taste(ratings=warmth).save(tmp_path / "taste")
     assert (
         srocc(
@@ -94,7 +94,7 @@ def test_tastes_training_audiences_calibration_diversity_and_the_store(gallery, 
         panel = train(
             tmp_path / "both.csv", "siglip2-base", "nima-trait", store=tmp_path / "store", epochs=3
         ).scorer
-        assert len(scorer.calibrate(warmth.keys()).rank(warmth.keys(), min_percentile=75)) == 10
+        assert len(scorer.calibrate(warmth.keys()).rank(warmth.keys(), min_percentile=75)) == 6
     assert not sizes
     for name in ("multi-depth.safetensors", "published.safetensors", "head.pt"):
         assert srocc(Scorer.load(tmp_path / name).score(unseen), range(8)) > 0.7

@@ -20,7 +20,7 @@ def test_it_holds_the_default_model_to_the_published_recipe(
 ):
     monkeypatch.setenv("DINO_AESTHETIC_WEIGHTS", str(dinov3_weights))
     if broken:
-        monkeypatch.setattr(dino.DinoEncoder, "_turn", lambda *_: None)
+        monkeypatch.setattr(dino, "_turned", lambda first, second, vectors: vectors)
     status, out, _ = command("doctor")
     assert f"torch {torch.__version__.partition('+')[0]}" in out and "ms an image" in out
     assert status == broken and f"{'WRONG' if broken else 'ok   '} the CPU differs from the published" in out

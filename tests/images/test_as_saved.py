@@ -1,13 +1,13 @@
 """Files with colour profiles, odd metadata and newer formats."""
 
 import io
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 from material import SRGB, cmyk_profile, wide_profile
 from PIL import Image, ImageCms, PngImagePlugin
+from processes import run_python
 
 from dino_aesthetic import EncodedImage
 
@@ -90,7 +90,7 @@ def test_without_a_decoder_they_are_named_and_counted(mixed):
         "import sys; sys.modules.update(pillow_heif=None, pillow_jxl=None); "
         "from dino_aesthetic.cli import main; sys.exit(main())"
     )
-    run = subprocess.run([sys.executable, "-c", code, "score", mixed], capture_output=True, text=True)
+    run = run_python(code, "score", mixed)
     assert run.returncode == 1 and len(run.stdout.splitlines()) == 2
     for words in ("b.HEIC", "c.jxl", "[formats]", "d.exr", "3 could not be used", "1 .txt"):
         assert words in run.stderr
@@ -115,4 +115,6 @@ def test_huge_transparent_files_take_little_memory(tmp_path):
         "peak = lambda: int(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])\n"
         "before = peak(); scorer.score(sys.argv[1]); print(peak() - before)"
     )
-    assert int(subprocess.check_output([sys.executable, "-c", code, tmp_path])) < 800_000
+    run = run_python(code, tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert int(run.stdout) < 800_000

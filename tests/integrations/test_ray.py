@@ -1,16 +1,19 @@
 import shutil
-from pathlib import Path
 
 import pyarrow.parquet
 import pytest
 from fake_host import ROOT
+from test_docs import pages, run_page, workspace  # noqa: F401
 
 from dino_aesthetic import InputError, Scorer
 from dino_aesthetic.integrations.ray import score_to_parquet
 
 
 def test_two_workers_match_one_process_and_go_on_past_a_bad_file(cluster, command, scorer, gallery, tmp_path):
-    folder = Path(shutil.copytree(gallery[0] / "images", tmp_path / "images"))
+    folder = tmp_path / "images"
+    folder.mkdir()
+    for path in list(gallery[1])[:16]:  # several blocks of several images for each worker
+        shutil.copy(path, folder)
     taste = scorer.learn_taste(liked=folder / "00.png", disliked=folder / "01.png")
     taste.save(tmp_path / "taste")
     expected = scorer.with_taste(taste).score(folder).tolist()
@@ -44,3 +47,9 @@ def test_siglip(cluster, tmp_path):
     score_to_parquet(folder, tmp_path / "out", scorer)
     rows = sorted(pyarrow.parquet.read_table(tmp_path / "out").to_pylist(), key=lambda row: row["path"])
     assert [row["score"] for row in rows] == pytest.approx(scorer.score(folder).tolist(), abs=2e-3)
+
+
+@pages(with_ray=True)
+@pytest.mark.usefixtures("cluster", "workspace")
+def test_a_page_runs_from_top_to_bottom(page, command):
+    run_page(page, command)

@@ -1,7 +1,5 @@
 """Prompts and rewards as terms of a score, on real weights."""
 
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 import torch
 from fake_host import ROOT
 from material import as_float, drawings
+from processes import run_python
 
 from dino_aesthetic import InputError, Scorer, best_of_n, rerank
 
@@ -137,7 +136,9 @@ def test_the_text_tower_waits_for_a_prompt_and_the_token_table_stays_on_disk():
         "scorer.score(torch.eye(9)); alone = held()\n"
         "scorer.with_prompt('a line').score(torch.eye(9)); print(alone - start, held() - alone)"
     )
-    image_tower, text_tower = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
+    run = run_python(code)
+    assert run.returncode == 0, run.stderr
+    image_tower, text_tower = map(int, run.stdout.split())
     assert 350 < image_tower < 600 and 300 < text_tower < 786
 
 

@@ -19,6 +19,8 @@ from dino_aesthetic.training.sources.pairs import Pairs, rivals, sample_pairs
 from dino_aesthetic.training.sources.splits import split_dataset
 
 UNSEEN = [drawing(500 + number, number / 9) for number in range(10)]
+# The split follows the files' bytes, which differ between Pillows. On ten, that moves a correlation by 0.05.
+MANY_UNSEEN = [drawing(500 + number, number / 29) for number in range(30)]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def test_a_head_learns_a_planted_preference(tables, recipe, sources, tmp_path):
     training.save(tmp_path / "head.safetensors")
     loaded = Scorer.load(tmp_path / "head.safetensors")
     assert torch.equal(loaded.score(UNSEEN), training.scorer.score(UNSEEN))
-    assert srocc(loaded.score(UNSEEN), range(10)) > 0.8
+    assert srocc(loaded.score(MANY_UNSEEN), range(30)) > 0.8
     assert training.metrics["test"]["accuracy"] > 0.75
     assert loaded.rank(UNSEEN).percentiles[0] > 75
 
