@@ -28,15 +28,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 MOST_WORKERS, WORKER_BYTES = 4, 5 << 30  # each holds its own models, and starts processes that do
-# Folders, files and tests that are about the backbone's passes themselves. The rest use passes.py.
-EVERY_PASS_RUNS = {
-    "backbones",
-    "test_diffusers_concurrency.py",
-    "test_doctor.py",
-    "test_transfers.py",
-    "test_running_out_of_memory_halves_the_chunk",
-    "test_threads_share_one_load_and_get_their_own_scores",
-}
 # For the workers alone. glibc would hand each large tensor's memory back, and fault it in again.
 KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
 
@@ -69,7 +60,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # or every full collection walks all that torch and diffusers imported
+    gc.freeze()  # or the garbage collector walks all that torch and diffusers imported, again and again
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -93,7 +84,7 @@ def passes_folder(request, tmp_path_factory):
 def remembered_passes(request, passes_folder):
     """Has a patch of its own, since a test may undo `monkeypatch`."""
     with pytest.MonkeyPatch.context() as patch:
-        if not EVERY_PASS_RUNS & {*request.path.relative_to(ROOT).parts, request.node.originalname}:
+        if not request.node.get_closest_marker("every_pass"):
             in_the_pack = (
                 module("scorer.backbones.dino").DinoEncoder,
                 module("scorer.backbones.siglip").SiglipEncoder,

@@ -1,6 +1,7 @@
 """Remembers what real weights made of each view, since the tests show them the same few pictures.
 
 Only the backbone's arithmetic is spared. Decoding, resizing, the cache, the store and hooks all run.
+A test of that arithmetic under other conditions must be marked `every_pass`.
 """
 
 import uuid

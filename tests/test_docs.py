@@ -47,7 +47,7 @@ def workspace(tmp_path, monkeypatch, gallery, dinov3_weights):
     for number, name in enumerate("abcd"):
         drawing(number).save(f"{name}.png")
         drawing(number).save(f"images/{name}.png")
-    rated = list(gallery[1].items())[:28]
+    rated = list(gallery[1].items())[:42]
     people = [f"r00{n},{('18-27', '28-38')[n % 2]},{('female', 'male')[n // 3]}" for n in range(1, 5)]
     rows = [
         f"{path},r00{n},{round(4 * warmth) + n % 2},{row % 2}"

@@ -89,6 +89,7 @@ def test_memory_follows_the_chunk(scorer):
     assert max(most) <= 3 * scorer.backbone.chunk
 
 
+@pytest.mark.every_pass
 def test_running_out_of_memory_halves_the_chunk(scorer, batch, encoded):
     expected, room = scorer.score(batch), [1]
 
@@ -105,6 +106,7 @@ def test_running_out_of_memory_halves_the_chunk(scorer, batch, encoded):
     assert scorer.score(batch.flip(1)).isfinite().all()
 
 
+@pytest.mark.every_pass
 def test_threads_share_one_load_and_get_their_own_scores(batch):
     Scorer.unload()
     with ThreadPoolExecutor(4) as pool:

@@ -9,6 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from dino_aesthetic import Scorer
 from dino_aesthetic.images.pixels import as_picture
 
+pytestmark = pytest.mark.every_pass
+
 
 def test_a_fused_attention_that_ignores_batch_strides_changes_no_match(photos, encoded, monkeypatch):
     attend = F.scaled_dot_product_attention

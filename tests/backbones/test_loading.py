@@ -15,6 +15,8 @@ from safetensors.torch import save_file
 
 from dino_aesthetic import ModelError, Scorer
 
+pytestmark = pytest.mark.every_pass
+
 BACKBONE = "vit_base_patch16_dinov3.lvd1689m"
 SCORE = "import torch; from dino_aesthetic import Scorer; print(float(Scorer.load().score(torch.eye(9))))"
 

@@ -32,6 +32,7 @@ def small_reference(photos, tmp_path_factory):
 
 
 @devices
+@pytest.mark.every_pass
 def test_dinov3_with_live_blocks(device, photos, dinov3_weights):
     pictures = shapes(photos)
     files = [
@@ -137,6 +138,7 @@ def test_fast_ranks_as_exact_does(device, photos, tmp_path, monkeypatch):
 
 
 @devices
+@pytest.mark.every_pass
 def test_the_hosts_modes_are_neither_felt_nor_changed(device, batch):
     def settings():
         return (

@@ -1,12 +1,14 @@
 """The host's torch settings are neither felt nor changed."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
 from material import drawings
 
 from dino_aesthetic import Scorer
+
+pytestmark = pytest.mark.every_pass
 
 IMAGES = drawings(4)
 
@@ -53,9 +55,14 @@ def work(encoded, during):
         return torch.cat([scorer.rank(IMAGES, diversity=0.5).scores, scorer.with_taste(taste).score(IMAGES)])
 
 
+@pytest.fixture(scope="module")
+def expected():
+    return work(nullcontext, [])
+
+
 @pytest.mark.parametrize("name", SETTINGS)
-def test_a_hosts_setting(encoded, name):
-    expected, during = work(encoded, []), []
+def test_a_hosts_setting(encoded, expected, name):
+    during = []
     with SETTINGS[name]():
         before = current()
         found = work(encoded, during)

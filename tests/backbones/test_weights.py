@@ -13,6 +13,8 @@ from safetensors.torch import load_file, save_file
 from dino_aesthetic import ModelError, Scorer
 from dino_aesthetic.backbones.devices import choose_dtype
 
+pytestmark = pytest.mark.every_pass
+
 NAME = "vit_small_patch14_dinov2.lvd142m"
 IMAGES = drawings(2)
 

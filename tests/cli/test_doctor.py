@@ -7,6 +7,8 @@ from dino_aesthetic.embedding.cache import cache_of
 from dino_aesthetic.heads import models
 from dino_aesthetic.scoring import checkup
 
+pytestmark = pytest.mark.every_pass
+
 
 @pytest.fixture
 def only_the_default(monkeypatch):

@@ -10,6 +10,8 @@ from dino_aesthetic.backbones.backbone import Runtime, offloaded
 from dino_aesthetic.embedding.cache import cache_of
 from dino_aesthetic.scoring.loader import formula_of, read_head
 
+pytestmark = pytest.mark.every_pass
+
 META = torch.device("meta")
 
 

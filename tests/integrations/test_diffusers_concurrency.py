@@ -17,6 +17,8 @@ from pipelines import assert_real, build
 
 from dino_aesthetic import InputError, best_of_n
 
+pytestmark = pytest.mark.every_pass
+
 
 def test_threads_with_stochastic_schedulers_repeat_their_seeds(scorer):
     jobs = [(*build("stochastic"), seed) for seed in (0, 10)]
