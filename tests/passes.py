@@ -12,10 +12,10 @@ import xxhash
 
 
 def remembering(forward, folder):
-    def remembered(encoder, views):
+    def remembered(encoder, views, patches=False):
         tensors = [*encoder.parameters(), *encoder.buffers()]
-        if not all(tensor.is_cpu for tensor in (views, *tensors)):  # a GPU's, or unloaded by the fake host
-            return forward(encoder, views)
+        if patches or not all(each.is_cpu for each in (views, *tensors)):  # on a GPU, or unloaded
+            return forward(encoder, views, patches)
         weights = _digest(*(tensor.flatten()[:64] for tensor in tensors))
         paths = [folder / f"{weights}-{_digest(view)}.npy" for view in views]
         if new := [place for place, path in enumerate(paths) if not path.exists()]:

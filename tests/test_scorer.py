@@ -50,6 +50,7 @@ def test_failed_generations_rank_last_and_are_named(scorer, batch):
     assert torch.allclose(ranking.scores[:2], scorer.rank(batch[2:]).scores)
 
 
+@pytest.mark.every_pass
 def test_equal_images_tie_and_keep_their_order(scorer, batch):
     assert scorer.rank(batch[[1] * 7]).indices == list(range(7))
 

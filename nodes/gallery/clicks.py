@@ -33,11 +33,6 @@ def mark(batch: Batch, image: int, value: int, among: Sequence[int], taste: str)
     settle_later(taste)
 
 
-def undo(taste: str, picture: str) -> None:
-    names.tastes().take_back(taste, picture)
-    settle_later(taste)
-
-
 def summary(taste: str) -> dict[str, Any]:
     """Describes a taste as the state route does, with its clicks newest first."""
     found: dict[str, Any] = {"picks": 0, "model": None, "verdict": "", "clicks": [], "saving": False}

@@ -64,7 +64,8 @@ def mark(body: Body) -> Body:
 
 
 def undo(body: Body) -> Body:
-    clicks.undo(_text(body, "taste"), _text(body, "picture"))
+    names.tastes().take_back(_text(body, "taste"), _text(body, "picture"))
+    clicks.settle_later(body["taste"])
     return _changed()
 
 

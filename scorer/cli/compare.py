@@ -11,7 +11,7 @@ from ..comparison.sheet import save_comparison_sheet
 from ..display.sheet import check_sheet
 from ..sorting.listing import counted
 from .folders import add_prompted, load_prompted
-from .terminal import Unread, print_table, printable, progress_bar, say
+from .terminal import Unread, cell, print_table, printable, progress_bar, say
 
 _FEWEST_PROMPTS = 6  # with fewer, even a clean sweep leaves 50% inside the interval
 
@@ -59,7 +59,7 @@ def _print_tables(comparisons: Sequence[Comparison]) -> None:
     for place, each in enumerate(comparisons):
         terms = list(each.terms_a | each.terms_b)
         rows = [
-            [name, *map(_signed, [mean, *map(parts.get, terms)]), wins, unpaired]
+            [name, *(cell(value, "+.3f") for value in [mean, *map(parts.get, terms)]), wins, unpaired]
             for name, mean, parts, wins, unpaired in (
                 (each.a, each.mean_a, each.terms_a, each.losses, each.unpaired_a),
                 (each.b, each.mean_b, each.terms_b, each.wins, each.unpaired_b),
@@ -74,7 +74,3 @@ def _print_tables(comparisons: Sequence[Comparison]) -> None:
             f"over {counted(len(each.pairs), 'pair')} of {counted(each.prompts, 'prompt')}{ties}."
         )
         print(f"Verdict: {printable(each.verdict)}.")
-
-
-def _signed(value: float | None) -> str:
-    return "" if value is None else f"{value:+.3f}"

@@ -10,7 +10,7 @@ from ..display.report import rounded_down, shown_score
 from ..display.tile import Tile
 from ..sorting.survey import Shot
 from ..storage.text import as_cell
-from .terminal import discard_output, print_table, printable
+from .terminal import cell, discard_output, print_table, printable
 
 _FIELDS = ("path", "score", "percentile", "problem", "prompt", "seed")
 _PROMPT_WIDTH = 40  # letters in a table: enough to tell prompts apart, and still fit a terminal
@@ -22,10 +22,10 @@ def print_ranking(tiles: Sequence[Tile], terms: Sequence[str]) -> None:
     columns = {
         "rank": [str(tile.rank) for tile in tiles],
         "score": [shown_score(each.score) for each in verdicts],
-        **{f"{name}_score": [_shown(each.terms.get(name), "+.3f") for each in verdicts] for name in terms},
+        **{f"{name}_score": [cell(each.terms.get(name), "+.3f") for each in verdicts] for name in terms},
         "chance": [f"{tile.entry.chance:.1%}" for tile in tiles],
-        "percentile": [_shown(_rounded(each.percentile, 0), ".0f") for each in verdicts],
-        "seed": [_shown(tile.seed, "d") for tile in tiles],
+        "percentile": [cell(_rounded(each.percentile, 0), ".0f") for each in verdicts],
+        "seed": [cell(tile.seed, "d") for tile in tiles],
         "prompt": [_shortened(tile.prompt) for tile in tiles],
         "path": [
             f"{tile.entry.image} ({each.problem})" if each.problem else str(tile.entry.image)
@@ -84,10 +84,6 @@ def _print_csv(record: dict[str, object]) -> None:
 
 def _rounded(value: float | None, digits: int) -> float | None:
     return rounded_down(value, digits) if value is not None and math.isfinite(value) else None
-
-
-def _shown(value: float | None, form: str) -> str:
-    return "" if value is None else format(value, form)
 
 
 def _shortened(prompt: str) -> str:

@@ -28,6 +28,10 @@ def discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def cell(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text: Sequence[int] = (0,)) -> None:
     """Prints a table, with the columns in `text` aligned left and the rest right."""
     lines = [list(header), *([printable(cell) for cell in row] for row in rows)]

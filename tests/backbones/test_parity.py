@@ -57,6 +57,7 @@ def test_dinov3_with_live_blocks(device, photos, dinov3_weights):
 
 @devices
 @pytest.mark.parametrize("form", ["pil", "host tensor", "device tensor", "array"])
+@pytest.mark.every_pass
 def test_real_dinov2(device, form, photos, small_reference, encoded):
     convert = {
         "pil": lambda picture: picture,
@@ -71,6 +72,7 @@ def test_real_dinov2(device, form, photos, small_reference, encoded):
     assert sum(sizes) == len(reference)
 
 
+@pytest.mark.every_pass
 def test_the_accelerators_path_run_on_the_cpu(photos, small_reference, encoded, as_on_a_gpu):
     head, reference = small_reference
     scorer = Scorer.load(head, "cpu")

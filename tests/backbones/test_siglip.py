@@ -30,6 +30,7 @@ def reference(photos):
 
 
 @devices
+@pytest.mark.every_pass
 def test_scores_equal_those_from_transformers_features(device, photos, reference, encoded):
     scorer = Scorer.load("siglip2-base", device)
     expected = scorer.head.scores(reference).float()

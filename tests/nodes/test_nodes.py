@@ -1,5 +1,6 @@
 """The nodes, on a fake host. test_comfyui.py runs them in the real one."""
 
+import ast
 import gc
 import os
 import re
@@ -285,3 +286,14 @@ def test_a_strangers_workflow_stays_inside_comfyuis_folders(node, host, batch, n
         with pytest.raises(ValueError, match=r"not a folder inside|can't name a taste|There is no"):
             node(kind, **inputs)
     assert set(host.base.rglob("*")) == before
+
+
+def test_the_nodes_import_few_of_the_librarys_modules():
+    modules = set()
+    for path in (ROOT / "nodes").rglob("*.py"):
+        for statement in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(statement, ast.ImportFrom) and (statement.module or "").startswith("scorer"):
+                folder = ROOT / statement.module.replace(".", "/")
+                files = {each.name for each in statement.names if (folder / f"{each.name}.py").exists()}
+                modules |= {f"{statement.module}.{name}" for name in files} or {statement.module}
+    assert "scorer" in modules and len(modules) <= 14, modules

@@ -58,6 +58,7 @@ def test_capitals_and_syntax_change_nothing_and_an_empty_prompt_adds_nothing(sig
 
 
 @pytest.mark.parametrize("model", ["siglip2-base", "dinov2-small"])
+@pytest.mark.every_pass
 def test_terms_add_up_whatever_the_batch_and_are_shown_apart(siglip, four, model):
     scorer = Scorer.load(model, "cpu")
     quality, match = scorer.score(four), siglip.match(four, "a cat")
