@@ -95,7 +95,7 @@ class _Search(Personal, Node):
         rows = [(*entry.image, entry.seed, entry.verdict.score, file_name(entry)) for entry in kept.entries]
         lists = [list(column) for column in zip(*rows, strict=True)] or [[host.blocker()]] * 5
         return {
-            "ui": gallery.ui() | (host.preview(sheet) if wiring.workflow is None else {}),
+            "ui": gallery.ui | (host.preview(sheet) if wiring.workflow is None else {}),
             "result": (*lists, torch.from_numpy(np.array(sheet))[None] / 255, f"{outcome}\n{report(tried)}"),
         }
 

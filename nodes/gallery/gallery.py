@@ -30,6 +30,7 @@ class Gallery:
         self._seed = wiring.seed if seed is None else seed
         self._id, self._time, self._version = uuid.uuid4().hex, time.time(), 0
         self._pictures: dict[int, Picture] = {}
+        self.ui = {"gallery": [self._id]}
 
     def add(self, index: int, image: ImageArray) -> None:
         """Takes an image that has just been scored, so that its features are still in the cache."""
@@ -65,9 +66,6 @@ class Gallery:
         RECENT.put(batch, (self._wiring.workflow or "", self._wiring.node))
         host.announce()
 
-    def ui(self) -> dict[str, Any]:
-        return {"gallery": [self._id]}
-
     def whole(
         self,
         ranked: Sequence[Entry],
@@ -82,9 +80,9 @@ class Gallery:
             self.add(tile.entry.index, image)
         self.show(tiles, note or _counted(ranked))
         if self._wiring.workflow is not None:
-            return self.ui()
+            return self.ui
         sheet = contact_sheet([(tile, thumbnail(image)) for tile, image in first], len(tiles), note)
-        return self.ui() | host.preview(sheet)
+        return self.ui | host.preview(sheet)
 
     def _described(self, tile: Tile) -> dict[str, Any]:
         picture = self._pictures[tile.entry.index]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ def _concluded(
     for embedding, row in zip(embeddings, parts.tolist(), strict=True):
         said = {name: part for name, part in zip(formula.names, row, strict=True) if not math.isnan(part)}
         silent = [term for term in formula.terms if term.name not in said]
-        problem, score = embedding.state.problem, float(np.float32(np.nansum(row)))
+        problem, score = embedding.state.problem, float(np.float32(sum(filterfalse(math.isnan, row))))
         if any(term.needs_prompts for term in silent):
             problem, score = problem or "no prompt to judge it by", math.nan
         elif embedding.state == State.NOT_FINITE or any(not term.reads_prompts for term in silent):
