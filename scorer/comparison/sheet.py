@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..display.sheet import SHEET_LIMIT, save_sheet
-from ..display.tile import Tile
 from ..sorting.overviews import file_tiles
-from .comparison import Comparison, Pair
+from .comparison import Comparison
 
 _EXAMPLES = 6  # wins, and as many losses, for each comparison: about one screen
 
@@ -23,17 +22,14 @@ def save_comparison_sheet(path: Path, comparisons: Sequence[Comparison]) -> None
         wins = [pair for pair in reversed(by_lead) if pair.lead > 0][:examples]
         losses = [pair for pair in by_lead if pair.lead < 0][:examples]
         for pair in wins + losses or by_lead[:examples]:  # if all are ties, some of those
-            tiles += _tiles(pair, _letter(number))
+            a, b = sorted(file_tiles([pair.a, pair.b]), key=lambda tile: tile.entry.index)
+            tiles.append(replace(a, heading="A", kept=pair.lead < 0))
+            tiles.append(replace(b, heading=_letter(number), kept=pair.lead > 0))
     legend = ", ".join(f"{_letter(number)} is {name}" for number, name in enumerate(names))
     note = (
         f"{legend}. First the largest wins over A, then the largest losses. The better of a pair is framed."
     )
     save_sheet(path, tiles, note=note, columns=min(len(tiles), 6))
-
-
-def _tiles(pair: Pair, letter: str) -> list[Tile]:
-    a, b = sorted(file_tiles([pair.a, pair.b]), key=lambda tile: tile.entry.index)
-    return [replace(a, heading="A", kept=pair.lead < 0), replace(b, heading=letter, kept=pair.lead > 0)]
 
 
 def _letter(number: int) -> str:

@@ -92,7 +92,7 @@ def prepare_on_device(items: list[Item], readers: Sequence[Reader]) -> list[Prep
 
 def _from_views(reader: Reader, on_host: Tensor, views: Tensor, state: State) -> Embedding | Unseen:
     key = content_key(on_host, f"views {state.name}")
-    return reader.recall(key) or _upgraded(reader, key, state) or Unseen(key, views, state)
+    return reader.recall(key) or reader.upgrade(key, state) or Unseen(key, views, state)
 
 
 def _from_file(item: Item, readers: Sequence[Reader]) -> Sequence[Embedding | Unseen]:
@@ -134,19 +134,9 @@ def _completed(
         item.on_decoded(levels)
     found: list[Embedding | Unseen] = []
     for reader, key, embedding in zip(readers, keys, known, strict=True):
-        embedding = embedding or _upgraded(reader, key, state)
+        embedding = embedding or reader.upgrade(key, state)
         found.append(embedding or Unseen(key, reader.backbone.spec.views(levels, reader.framing)[0], state))
     return found
-
-
-def _upgraded(reader: Reader, key: bytes, state: State) -> Embedding | None:
-    """Release 0.2's features with the state that the pixels have, which it also stores."""
-    earlier = reader.recall_0_2(key)
-    if earlier is None:
-        return None
-    embedding = Embedding(key, earlier.views, state)
-    reader.remember([embedding])
-    return embedding
 
 
 class _Gate:

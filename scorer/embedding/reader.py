@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..backbones.backbone import Backbone
+from ..images.failures import State
 from .cache import Embedding, cache_of
 from .store import Store
 
@@ -31,11 +32,14 @@ class Reader:
             self.remember([cached])
         return cached or stored
 
-    def recall_0_2(self, key: bytes) -> Embedding | None:
-        """The row that release 0.2 stored. It knew fewer failures, so its state is of no use."""
-        if self.store is None or self.patches or not self.backbone.identity_0_2:
+    def upgrade(self, key: bytes, state: State) -> Embedding | None:
+        """Stores release 0.2's features again, with today's `state`, since it knew fewer failures."""
+        earlier = self.backbone.identity_0_2
+        if self.patches or not (self.store and earlier and (row := self.store.get(earlier, key))):
             return None
-        return self.store.get(self.backbone.identity_0_2, key)
+        embedding = Embedding(key, row.views, state)
+        self.remember([embedding])
+        return embedding
 
     def remember(self, embeddings: Sequence[Embedding]) -> None:
         for embedding in embeddings:
