@@ -256,7 +256,7 @@ def browser():
 def cluster():
     """One for a file's tests. It takes processor time while it idles, so it doesn't outlast them."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ["RAY_worker_niceness"] = "0"  # or the other test workers starve it
+    os.environ.update(RAY_worker_niceness="0")  # or the other test workers starve it
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps it to loopback
     import ray
 
