@@ -6,7 +6,6 @@ import json
 import math
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,28 +64,31 @@ def read_manifest(folder: Path) -> list[Row]:
     """The rows of this folder's manifest, if it has one. The folder must be given as a real path."""
     path = folder / MANIFEST_NAME
     try:
+        if not path.stat().st_size:
+            return []
         with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            first = file.readline()
-            file.seek(0)
-            # A spreadsheet saves it with the separator of its own locale.
-            lines = filter(any, csv.reader(file, delimiter=max(",;\t", key=first.count)))
-            columns = list(map(plain, next(lines, _COLUMNS)))
-            if columns not in (_COLUMNS, _COLUMNS_2):
-                raise csv.Error("its columns are not ours")
-            rows = [_row(line, folder) for line in lines]
+            # A spreadsheet may have added a title, and saves with the separator of its own locale.
+            first = next((line for line in file if "destination" in line.casefold()), "")
+            separator = max(",;\t", key=first.count)
+            header, *lines = csv.reader(
+                [first, *file], delimiter=separator, skipinitialspace=separator != "\t"
+            )
+        columns = list(map(plain, header))
+        if odd := set(filter(None, columns)) ^ set(_COLUMNS if "written" in columns else _COLUMNS_2):
+            raise csv.Error(f"its columns differ from ours in {', '.join(sorted(odd))}")
+        cells = (dict(zip(columns, line, strict=False)) for line in lines if "".join(line).strip())
+        rows = [_row([each.get(name, "") for name in _COLUMNS], folder) for each in cells]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (csv.Error, TypeError, ValueError, AttributeError, OSError) as error:
         raise StorageError(f"{path} can't be read as a manifest ({error}). Move it away.") from error
-    return _followed(rows, folder) if columns == _COLUMNS_2 else rows
+    return _followed(rows, folder) if "written" not in columns else rows
 
 
 def _row(line: list[str], folder: Path) -> Row:
     source, destination = (cell and os.path.normpath(os.path.join(folder, cell)) for cell in line[:2])
-    written = None
-    if cell := "".join(line[7:]):
-        written = {ending: list(map(str, hashes)) for ending, hashes in json.loads(cell).items()}
-    return Row._make([source, destination, *line[2:6], "".join(line[6:7]), written])
+    written = {end: list(map(str, each)) for end, each in json.loads(line[7]).items()} if line[7] else None
+    return Row._make([source, destination, *line[2:7], written])
 
 
 def _followed(rows: list[Row], folder: Path) -> list[Row]:
@@ -128,11 +130,5 @@ def write_manifest(folder: Path, rows: Iterable[Row]) -> None:
         text.detach()
 
 
-def _is_manifest(path: Path) -> bool:
-    with suppress(StorageError):
-        read_manifest(path.parent)
-        return True
-    return False
-
-
-MANIFEST_FILE = FileKind("manifest", _is_manifest)
+# Any other file raises an error that says what is wrong with it.
+MANIFEST_FILE = FileKind("manifest", lambda path: isinstance(read_manifest(path.parent), list))

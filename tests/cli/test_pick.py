@@ -209,7 +209,7 @@ def test_two_runs_do_not_share_a_folder(command):
         (("--rejects", "best"), "folder of its own"),
         (("--rejects", "out"), "holds the images"),
         (("--gallery", "mine.html"), "not a gallery"),
-        (("--to", "theirs"), "not a manifest"),
+        (("--to", "theirs"), "can't be read as a manifest"),
     ],
 )
 def test_a_bad_place_is_refused_before_the_model_loads(command, options, words):

@@ -218,9 +218,18 @@ def test_the_manifest_names_no_folder_above_the_project_and_survives_a_spreadshe
     header, *rows = csv.reader(io.StringIO(text))
     assert not any(cell.startswith("=") for row in rows for cell in row)
     with Path("best", MANIFEST).open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file, delimiter=";").writerows([map(str.title, header), *sorted(rows), [""] * 8])
+        reordered = [[*row[::-1], ""] for row in ([*map(str.title, header)], *sorted(rows))]
+        csv.writer(file, delimiter=";").writerows([["My best"], [], *reordered, [""] * 8, [" "]])
     pick(keep=1)
     assert images("best") == ranked[:1]
+
+
+def test_a_column_of_the_users_in_the_manifest_is_named_and_not_lost(command, pick):
+    pick(keep=2)
+    noted = Path("best", MANIFEST).read_text().replace("written\n", "written,my notes\n")
+    Path("best", MANIFEST).write_text(noted)
+    status, _, err = command("pick", "out", "--to", "best", "--keep", 1)
+    assert status == 2 and "my_notes" in err and Path("best", MANIFEST).read_text() == noted
 
 
 @pytest.mark.parametrize("moved", [False, True])
