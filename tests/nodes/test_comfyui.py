@@ -40,7 +40,10 @@ def test_the_pack_finds_every_function_that_the_host_tidies_up_with(server):
 
 
 def test_real_images_are_scored_ranked_and_filtered(server, scorer):
-    names = ["cat-melted.jpg", "cat.jpg"]
+    # As PNG, since newer hosts decode a JPEG with FFmpeg, to slightly other pixels than Pillow's.
+    names, inputs = ["cat-melted.png", "cat.png"], server.base / "input"
+    for name in names:
+        Image.open((SAMPLES / name).with_suffix(".jpg")).save(inputs / name)
     graph = {name: call("LoadImage", image=name) for name in names} | {
         "batch": call("ImageBatch", image1=[names[0], 0], image2=[names[1], 0]),
         "score": call("DinoAestheticScore", images=["batch", 0]),
@@ -55,7 +58,7 @@ def test_real_images_are_scored_ranked_and_filtered(server, scorer):
     }
     out = server.run(graph)
     assert out["scores"]["values"] == pytest.approx(
-        scorer.score(SAMPLES / name for name in names).tolist(), abs=0.02
+        scorer.score(inputs / name for name in names).tolist(), abs=0.02
     )
     assert out["indices"]["values"] == [1, 0] and "DinoEncoder" in out["indices"]["loaded"]
     assert "skipped" not in out and len(out["rejected"]["images"]) == 2
