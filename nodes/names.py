@@ -40,13 +40,6 @@ def choose(name: str, known: dict[str, Path], where: str) -> Path:
     return known[name]
 
 
-def taste_fingerprint(names: Iterable[str]) -> str:
-    """A fingerprint of these tastes, which changes with every click."""
-    library = tastes()
-    usable = filter(library.is_name, names)
-    return fingerprint(file for name in usable for file in (library.path(name), *library.waiting(name)))
-
-
 def input_folder(name: str) -> Path | None:
     """A folder of ComfyUI's input folder; None for an empty name."""
     if not name.strip():

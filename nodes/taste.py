@@ -9,6 +9,7 @@ from ..scorer import InputError, Scorer, Selection, Taste
 from ..scorer.taste.library import DEFAULT, measured, save_into
 from . import host, names
 from .base import Node, Unread
+from .gallery import clicks
 from .gallery.gallery import Gallery
 from .gallery.judge import Judge
 from .inputs import IMAGES, OPTIONAL_SCORER, SCORER, Inputs, field, frames, lists, number
@@ -50,7 +51,7 @@ class _Named(Node):
     def IS_CHANGED(cls, name: Any = None, **_: Any) -> object:
         name = name[0] if isinstance(name, list) else name
         # A name that comes by a link isn't known yet, and NaN makes the host run the node every time.
-        return names.taste_fingerprint([names.tastes().name(name)]) if name else math.nan
+        return clicks.fingerprint([names.tastes().name(name)]) if name else math.nan
 
 
 class LearnTaste(Node):
@@ -126,7 +127,7 @@ class SaveTaste(_Named):
     def INPUT_TYPES(cls) -> Inputs:
         tooltip = (
             "Adding keeps what is saved under this name, but for images that have left their folder. "
-            "Replacing keeps only your clicks and labelled pairs."
+            "Replacing keeps only the clicks and labelled pairs that were made for that name."
         )
         scorer = field(SCORER, "A scorer with a taste in it.")
         return {"required": {"scorer": scorer, **_NAME, "if_exists": field(_IF_EXISTS, tooltip)}}

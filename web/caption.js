@@ -21,9 +21,13 @@ export function badgeOf(tile) {
 export function captionOf(tile) {
   const figures = [`${Math.round(100 * tile.chance)}% chance`];
   if (tile.percentile !== null) figures.push(`percentile ${Math.floor(tile.percentile)}`);
-  const terms = Object.entries(tile.terms).map(([name, value]) => `${name} ${signed(value, 2)}`);
-  const line = (className, title, parts) =>
-    element("div", { className, title }, ...parts.map((part) => element("span", {}, part)));
+  // In hundredths. The first part takes up the rounding, so that they add up as shown.
+  const total = Math.floor(100 * tile.score);
+  const parts = Object.values(tile.terms).map((value) => Math.round(100 * value));
+  parts[0] += total - parts.reduce((sum, part) => sum + part, 0);
+  const terms = Object.keys(tile.terms).map((name, place) => `${name} ${signed(parts[place] / 100, 2)}`);
+  const line = (className, title, texts) =>
+    element("div", { className, title }, ...texts.map((text) => element("span", {}, text)));
   return element(
     "figcaption",
     {},
@@ -31,7 +35,7 @@ export function captionOf(tile) {
       "div",
       { className: "dino-headline" },
       element("b", { className: "dino-rank" }, `#${tile.rank}`),
-      element("b", { className: "dino-score" }, tile.problem ? "failed" : signed(Math.floor(tile.score * 100) / 100, 2)),
+      element("b", { className: "dino-score" }, tile.problem ? "failed" : signed(total / 100, 2)),
       !tile.own_seed && element("span", { title: "Its place in the batch, from 0" }, `image ${tile.index}`),
     ),
     tile.problem

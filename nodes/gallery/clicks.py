@@ -1,7 +1,7 @@
 """Hands a gallery's clicks to the library of tastes, and describes each taste for the sidebar."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, wait
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from .. import host, names
 from ..privacy import without_paths
 from .batches import RECENT, Batch
 
+_PATIENCE = 3  # seconds for a click to reach its file, which would otherwise be a second change
 _settler = Settler(lambda: [batch.head for batch in RECENT.listed()[0]], host.announce)
 
 
@@ -59,3 +60,11 @@ def summary(taste: str) -> dict[str, Any]:
 
 def settle_later(taste: str) -> Future[None]:
     return _settler.later(names.tastes().path(taste))
+
+
+def fingerprint(tastes: Iterable[str]) -> str:
+    """A fingerprint of these tastes, which changes once with every click."""
+    library = names.tastes()
+    usable = list(filter(library.is_name, tastes))
+    wait([settle_later(name) for name in usable if library.waiting(name)], _PATIENCE)
+    return names.fingerprint(file for name in usable for file in (library.path(name), *library.waiting(name)))

@@ -6,6 +6,7 @@ from typing import Any
 from ...scorer import Scorer, Selection
 from .. import names
 from ..inputs import field
+from . import clicks
 
 _TOOLTIP = (
     "Rank with the taste that your clicks teach: the one chosen in the Taste sidebar. "
@@ -36,7 +37,7 @@ class Personal:
 
     @classmethod
     def IS_CHANGED(cls, use_taste: Any = False, **_: Any) -> object:
-        return "" if use_taste in (False, [False]) else names.taste_fingerprint(names.tastes().family())
+        return "" if use_taste in (False, [False]) else clicks.fingerprint(names.tastes().family())
 
     def judge(self, scorer: Scorer, use_taste: bool, selection: Selection) -> Judge:
         library = names.tastes()
@@ -47,7 +48,7 @@ class Personal:
         if not use_taste:
             return Judge(scorer, None, "Not used here: use_taste is off.")
         name = library.chosen_for(scorer.head.backbone)
-        state = names.taste_fingerprint([name])
+        state = clicks.fingerprint([name])
         if self._fitted is None or self._fitted[:2] != (scorer, state):
             taste = library.load(name)
             self._fitted = scorer, state, scorer.with_taste(taste) if taste else scorer

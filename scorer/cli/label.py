@@ -9,19 +9,14 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..extras import require
-from .options import add_device, add_model, load_scorer
+from .options import add_device, add_model, add_target, load_scorer
 from .terminal import Unread, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument(
-        "--output",
-        "-o",
-        type=Path,
-        metavar="FILE",
-        help="the taste file; one that exists is added to (default: FOLDER/taste.safetensors)",
-    )
+    words = "the taste file; one that exists is added to (default: FOLDER/taste.safetensors)"
+    add_target(parser, words, required=False)
     parser.add_argument(
         "--database", type=Path, metavar="FILE", help="where the choices go (default: FOLDER/picks.sqlite)"
     )

@@ -38,13 +38,8 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--model", help=f"{', '.join(MODELS)} or a head file (default: ${MODEL_VARIABLE}, or dinov3-base)"
     )
-    parser.add_argument(
-        "--audience",
-        action="append",
-        default=[],
-        metavar="TRAIT=VALUE",
-        help="whom an audience head scores for, as in age=18-27 or rater=r1:2,r2:1; repeatable",
-    )
+    whom = "whom an audience head scores for, as in age=18-27 or rater=r1:2,r2:1"
+    add_repeatable(parser, "--audience", "TRAIT=VALUE", str, whom)
 
 
 def add_scorer(parser: ArgumentParser) -> None:
@@ -88,6 +83,12 @@ def load_scorer(options: Namespace, adding_to: Path | None = None) -> Scorer:
     return scorer.with_store(options.store)
 
 
+def add_repeatable(parser: ArgumentParser, flag: str, form: str, kind: Any, words: str) -> None:
+    parser.add_argument(
+        flag, action="append", default=[], type=kind, metavar=form, help=f"{words}; repeatable"
+    )
+
+
 def assignment(text: str) -> tuple[str, str]:
     name, _, value = text.partition("=")
     if not name or not value:
@@ -96,13 +97,8 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def add_raters(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--column",
-        action="append",
-        default=[],
-        type=assignment,
-        metavar="OURS=YOURS",
-        help="your name for a column, as in image=imageName; repeatable",
+    add_repeatable(
+        parser, "--column", "OURS=YOURS", assignment, "your name for a column, as in image=imageName"
     )
     parser.add_argument(
         "--raters", type=Path, metavar="TABLE", help="a row for each rater, with a column for each trait"
@@ -123,14 +119,7 @@ def add_sources(parser: ArgumentParser) -> None:
         metavar="SOURCE",
         help="tables of ratings or pairs, or databases of picks",
     )
-    parser.add_argument(
-        "--label",
-        action="append",
-        default=[],
-        type=assignment,
-        metavar="YOURS=OURS",
-        help="what a choice means: a, b, tie or skip; repeatable",
-    )
+    add_repeatable(parser, "--label", "YOURS=OURS", assignment, "what a choice means: a, b, tie or skip")
     parser.add_argument(
         "--images", type=Path, metavar="FOLDER", help="where image paths start (default: beside each source)"
     )
@@ -183,15 +172,12 @@ def recipe_arguments(options: Namespace) -> dict[str, Any]:
     return {**given, "columns": dict(options.column)}
 
 
+def add_target(parser: ArgumentParser, words: str, required: bool = True) -> None:
+    parser.add_argument("--output", "-o", type=Path, required=required, metavar="FILE", help=words)
+
+
 def add_output(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--output",
-        "-o",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="the head file to write: .safetensors, or .pt for the published layout",
-    )
+    add_target(parser, "the head file to write: .safetensors, or .pt for the published layout")
     parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
 
 

@@ -7,28 +7,14 @@ from ..errors import InputError
 from ..images.folders import Unreadable, find_images
 from ..taste.library import save_into
 from ..taste.taste import Taste
-from .options import add_device, add_model, load_scorer
+from .options import add_device, add_model, add_repeatable, add_target, load_scorer
 from .terminal import Unread, progress_bar, say
 
 
 def configure(parser: ArgumentParser) -> None:
     for side in ("liked", "disliked"):
-        parser.add_argument(
-            f"--{side}",
-            action="append",
-            default=[],
-            type=Path,
-            metavar="FOLDER",
-            help=f"images that you {side[:-1]}; repeatable",
-        )
-    parser.add_argument(
-        "--output",
-        "-o",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="the taste file; one that exists is added to, and loses images that have left these folders",
-    )
+        add_repeatable(parser, f"--{side}", "FOLDER", Path, f"images that you {side[:-1]}")
+    add_target(parser, "the taste file; one that exists is added to, and loses what has left these folders")
     add_model(parser)
     add_device(parser)
 

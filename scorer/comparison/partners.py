@@ -36,6 +36,7 @@ class _File:
     name: str  # its place without the extension
     kind: str  # and without the numbers, such as "draft_#"
     run: range | None = None  # the counters of the files with this request, and otherwise this name
+    last: int | None = None  # the highest counter of all the files with otherwise this name
     position: int | None = None  # in its batch, if the batch is whole
     is_stage: bool = False  # like drafts and grids, most of its kind share their request with another kind
 
@@ -116,6 +117,8 @@ def _may_pair(a: _File, b: _File) -> bool:
     if a.position is not None and b.position is not None:
         return a.position == b.position
     # After an image that was never made, equal counters are different images, and the runs end apart.
+    if not (a.request and b.request):
+        return a.last == b.last
     return not (a.name == b.name and a.run and b.run and a.run[-1] != b.run[-1])
 
 
@@ -136,6 +139,10 @@ def _files(side: Side) -> list[_File]:
         with suppress(OSError):
             size = path.stat().st_size
         files.append(_File(path, place, size, origin, origin.topic, name, re.sub(r"\d+", "#", name)))
+    for numbers in _counters(files):
+        last = max(numbers.values())
+        for file in numbers:
+            file.last = last
     with_others: Counter[str] = Counter()
     for alike in _by(lambda file: file.request, files).values():
         _number(alike)
@@ -147,13 +154,18 @@ def _files(side: Side) -> list[_File]:
     return files
 
 
-def _number(alike: list[_File]) -> None:
-    """Sets the run and position of the files of one request."""
+def _counters(files: list[_File]) -> Iterable[dict[_File, int]]:
+    """Each file's counter, in sets of files whose names differ in nothing else."""
     runs: dict[str, dict[_File, int]] = defaultdict(dict)
-    for file in alike:
+    for file in files:
         if counter := _COUNTER.search(file.name):
             runs[_COUNTER.sub("#", file.name)][file] = int(counter[0])
-    for numbers in runs.values():
+    return runs.values()
+
+
+def _number(alike: list[_File]) -> None:
+    """Sets the run and position of the files of one request."""
+    for numbers in _counters(alike):
         run = range(min(numbers.values()), max(numbers.values()) + 1)
         for file, number in numbers.items():
             file.run = run
@@ -162,8 +174,9 @@ def _number(alike: list[_File]) -> None:
 
 
 def _doubtful(files: list[_File], others: list[_File]) -> set[Path]:
-    requests = {other.request or other.name for other in others}
-    return {file.place for file in files if (file.request or file.name) in requests}
+    known = {clue for other in others for clue in (other.request, other.name)}
+    unknown = {other.name for other in others if not other.request}
+    return {file.place for file in files if (file.request or file.name) in known or file.name in unknown}
 
 
 def _without(files: list[_File], taken: Container[_File]) -> list[_File]:

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from ..embedding.stages import Progress
 from ..errors import StorageError
+from ..images.formats import PICTURE_EXTENSIONS
 from ..storage.files import write_failure
 from .choosing import Reason
 from .leftovers import leftovers
@@ -73,7 +74,7 @@ class Destination:
                     self._note(f"{path} was changed after it was copied, and is left as it is.")
                 else:
                     self._note(
-                        f"{path} differs from what was copied, so it and its picture are left as they are."
+                        f"{path} differs from its original, or is gone. It and its picture are left alone."
                     )
             if place.parcel.remark:
                 self._note(f"{place.target} {place.parcel.remark}.")
@@ -87,8 +88,11 @@ class Destination:
             self._note(
                 f"{self.given} also holds {counted(len(staying), 'image')} from earlier runs{because}."
             )
-        for each in self._plan.outdated if dry_run else ():
-            self._note(f"{each.path} has lost its place, and would be moved aside.")
+        for each in self._plan.staying:
+            if each.is_untouched and not each.is_current and os.path.isfile(each.row.source):
+                self._note(f"{each.path} stays, but its original has changed. Delete it if it is outdated.")
+        for path in self._plan.leaving if dry_run else ():
+            self._note(f"{path} is outdated or has lost its place, and would be moved aside.")
 
     def fill(self, rows: Sequence[Row], progress: Progress | None = None) -> None:
         """Carries out the plan. `rows` say what became of every file of this run."""
@@ -118,12 +122,9 @@ class Destination:
                 os.renames(path, target)
             except OSError as error:
                 raise write_failure(target, error) from error
-        if outdated := self._plan.outdated:
-            self._note(
-                f"Moved {counted(len(outdated), 'earlier keeper')} that no longer had a place to {aside}."
-            )
-        else:
-            self._note(f"Moved {counted(len(self._plan.leaving), 'outdated file')} to {aside}.")
+        images = sum(path.suffix.lower() in PICTURE_EXTENSIONS for path in self._plan.leaving)
+        moved = f"{counted(images, 'image')} and {counted(len(self._plan.leaving) - images, 'sidecar')}"
+        self._note(f"Moved {moved} of earlier runs to {aside}.")
 
     def _rows(self, rows: Sequence[Row], done: bool) -> Iterator[Row]:
         places = {str(place.parcel.source): place for place in self._plan.places}

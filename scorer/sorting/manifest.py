@@ -81,7 +81,7 @@ def read_manifest(folder: Path) -> list[Row]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (csv.Error, TypeError, ValueError, AttributeError, OSError) as error:
-        raise StorageError(f"{path} can't be read as a manifest ({error}). Move it away.") from error
+        raise StorageError(f"{path} can't be read as a manifest ({error}). Mend or move it.") from error
     return _followed(rows, folder) if "written" not in columns else rows
 
 

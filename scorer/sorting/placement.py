@@ -2,13 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..images.formats import PICTURE_EXTENSIONS
 from .leftovers import Leftover
-from .manifest import Written
+from .manifest import MANIFEST_NAME, Written
 from .names import Names
 from .parcels import Parcel, hash_of
 from .sidecars import Sidecars, names_in
@@ -59,13 +59,19 @@ class Placement:
             for parcel in parcels
         ]
         others = [each for each in earlier if each.path not in self._claimed]
-        self.outdated = [each for each in others if each.original and each.is_untouched and not add]
-        self._make_way(others)
+        outdated = [each for each in others if each.original and each.is_untouched and not add]
+        self._make_way(outdated, others)
         # Release 0.1 put every copy at the top.
         for where in (lambda parcel: folder / parcel.subfolder, lambda _: folder):
             found = [
                 place or self._theirs(each, where(each)) for each, place in zip(parcels, found, strict=True)
             ]
+        # A copy that is gone may have been moved, as when 10_alice becomes 20_alice.
+        gone = {Path(each.row.source) for each in earlier if not each.exists}
+        lost = [at for at, parcel in enumerate(parcels) if found[at] is None and parcel.source in gone]
+        for subfolder in _subfolders(folder) if lost else ():
+            for at in lost:
+                found[at] = found[at] or self._theirs(parcels[at], subfolder)
         self.places = self._named(parcels, found)
         self.staying = [each for each in others if each.exists and each.path not in self.leaving]
 
@@ -89,6 +95,10 @@ class Placement:
     def _renewed(self, parcel: Parcel, copy: Leftover) -> Place:
         self._claimed.add(copy.path)
         place, image = Place(parcel, copy.path, dict(parcel.hashes), dict(copy.ours)), copy.path.suffix
+        if not self._sidecars.sharers(copy.path):
+            for ending in place.ours.keys() - place.wanted.keys():  # the original has lost that sidecar
+                self.leaving[copy.file(ending)] = None
+                del place.ours[ending]
         if not copy.is_current:  # it may hold what the original has lost, such as a workflow
             self.leaving[copy.path] = None
             del place.ours[image]
@@ -96,10 +106,10 @@ class Placement:
             place.wanted[image] = place.ours[image]
         return place
 
-    def _make_way(self, others: list[Leftover]) -> None:
+    def _make_way(self, outdated: list[Leftover], others: list[Leftover]) -> None:
         """Marks what must leave: outdated copies with their sidecars, and a deleted copy's sidecars."""
-        self.leaving |= dict.fromkeys(each.path for each in self.outdated)
-        for each in [*self.outdated, *(each for each in others if not each.exists)]:
+        self.leaving |= dict.fromkeys(each.path for each in outdated)
+        for each in [*outdated, *(each for each in others if not each.exists)]:
             sharers = self._sidecars.sharers(each.path)
             is_shared = any(path not in self.leaving or path in self._claimed for path in sharers)
             for file in map(each.file, each.ours):
@@ -145,3 +155,12 @@ class Placement:
             place or Place(parcel, names[parcel.subfolder].give(parcel), parcel.hashes)
             for parcel, place in zip(parcels, found, strict=True)
         ]
+
+
+def _subfolders(folder: Path) -> Iterator[Path]:
+    """The folders under this one, but for hidden ones and those that another manifest is for."""
+    for top, names, _ in os.walk(folder):
+        names[:] = sorted(
+            name for name in names if name[0] != "." and not Path(top, name, MANIFEST_NAME).exists()
+        )
+        yield from (Path(top, name) for name in names)

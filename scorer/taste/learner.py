@@ -51,7 +51,7 @@ def extended(head: Head, taste: Taste | None, picks: Picks) -> Taste:
     taste = Taste.empty(head.backbone) if taste is None else taste
     taste.check_backbone(head.backbone)
     picks = merge(taste.picks.from_folders_of(picks), picks, taste.picks)
-    return replace(taste_of(head, picks), loaded=taste.loaded)
+    return replace(taste_of(head, picks), loaded=taste.loaded or taste.saved)
 
 
 def measured(head: Head, taste: Taste) -> Taste:

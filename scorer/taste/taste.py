@@ -28,6 +28,7 @@ class Taste:
     members: Members
     report: Report
     loaded: tuple[Path, Picks] | None = None  # the file that it grew from, and what that held then
+    saved: tuple[Path, Picks] | None = None  # the file that it last replaced, and with what
 
     @classmethod
     def empty(cls, backbone: BackboneSpec) -> "Taste":
@@ -99,8 +100,10 @@ class Taste:
             return Taste(self.backbone, ((1.0, picks),), Report(len(picks)) if differs else self.report)
 
         Taste.update(path, change, overwrite=True)
-        if base is not None:  # so that a later save carries only what has changed since this one
-            object.__setattr__(self, "loaded", (Path(path).resolve(), self.picks))
+        if not self.is_blend:  # so that a later save carries only what has changed since this one
+            object.__setattr__(
+                self, "saved" if base is None else "loaded", (Path(path).resolve(), self.picks)
+            )
 
     @staticmethod
     def update(

@@ -122,6 +122,19 @@ def test_a1111s_counter_proves_nothing_once_an_edit_was_never_made(command):
     assert status == 2 and "certain partner" in err
 
 
+@pytest.mark.parametrize("has_metadata", [True, False])
+def test_without_metadata_a_counter_proves_nothing_once_an_image_was_never_made(command, has_metadata):
+    for at in range(4):
+        texts = {"parameters": a1111(f"subject {at}", 5)} if has_metadata else {}
+        save(Path("a", f"ComfyUI_0000{at}_.png"), drawing(at), texts)
+        if at:
+            save(Path("b", f"ComfyUI_0000{at - 1}_.jpg"), drawing(at))
+    status, _, err = command("compare", "a", "b")
+    assert status == 2 and "certain partner" in err
+    save(Path("b", "ComfyUI_00003_.jpg"), drawing(9))
+    assert json.loads(command("compare", "a", "b", "--format", "jsonl")[1])["pairs"] == 4
+
+
 def test_a_second_pass_on_one_side_changes_no_pair(command):
     for at in range(3):
         made("a", f"old_{at}", at, comfy_graph(f"subject {at}", at))

@@ -210,6 +210,29 @@ def test_a_copy_without_its_prompt_does_not_escape_a_poor_match(photos):
     assert outcomes[1].score == pytest.approx(alone["cat"], abs=0.01)
 
 
+def test_a_renamed_subfolder_is_not_made_again(pick):
+    pick()
+    Path("best/day").rename("best/20_day")
+    before = shown("best")
+    for _ in range(2):
+        pick()
+        assert shown("best") == before
+
+
+def test_a_caption_that_the_original_has_lost_moves_aside(pick):
+    pick()
+    Path("out/day/0.txt").unlink()
+    assert "would be moved aside" in pick("--dry-run") and "0 images and 1 sidecar " in pick()
+    assert "day/0.txt" not in shown("best") and Path("best/.earlier/1/day/0.txt").read_text() == "0"
+    assert len(images("best")) == 4 and "Moved" not in pick()
+
+
+def test_the_copy_of_an_original_that_was_painted_over_is_named(pick):
+    pick()
+    generation(Path("out/day/0.png"), 9, "fox")
+    assert f"{Path('best/day/0.png')} stays, but its original has changed" in pick()
+
+
 def test_the_manifest_names_no_folder_above_the_project_and_survives_a_spreadsheet(command, pick, ranked):
     save(Path("out/=1+1.png"), drawing(0))
     command("pick", Path("out").absolute(), "--to", Path("best").absolute(), "--keep", 9, "--rejects", "rest")

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import threading
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -28,7 +29,8 @@ def taste(host, name="my taste"):
 @pytest.fixture
 def no_settling(monkeypatch):
     """As if the host were killed after each click."""
-    monkeypatch.setattr(module("nodes.gallery.clicks"), "settle_later", lambda _: None)
+    monkeypatch.setattr(module("nodes.gallery.clicks"), "settle_later", lambda _: Future())
+    monkeypatch.setattr(module("nodes.gallery.clicks"), "_PATIENCE", 0)
 
 
 def test_clicks_alone_turn_the_next_batch_their_way(node, click, host, gallery):
@@ -290,7 +292,7 @@ def test_saving_the_same_again_leaves_the_file_alone(node, click, host, batch):
             versions = []
             for _ in range(2):
                 node("SaveTaste", scorer=both, name=name, if_exists=if_exists)
-                versions.append(module("nodes.names").taste_fingerprint([name]))
+                versions.append(module("nodes.gallery.clicks").fingerprint([name]))
             assert versions[0] == versions[1] and len(taste(host, name)) == 3
 
 
@@ -303,6 +305,16 @@ def test_a_click_taken_back_during_a_run_stays_out(node, click, host, batch, if_
     assert (
         len(node("SaveTaste", scorer=learned, if_exists=if_exists)["scorer"].taste) == len(taste(host)) == 2
     )
+
+
+def test_a_run_straight_after_a_click_is_the_only_one(node, batch):
+    out = node("BestOfN", images=batch)
+    changed = node.instances["BestOfN"].IS_CHANGED
+    before = changed(use_taste=[True])
+    ask("mark", batch=out["ui"]["gallery"][0], image=1, value=1)
+    at_once = changed(use_taste=[True])
+    module("nodes.gallery.clicks").settle_later("any").result()
+    assert before != at_once == changed(use_taste=[True])
 
 
 def test_record_pick_keeps_what_was_learned(node, click, host, batch):

@@ -144,6 +144,9 @@ def test_a_click_is_stored_and_a_second_takes_it_back(page, run, host, batch, sc
     run()
     expect(gallery.get_by_role("status")).to_contain_text("Ranked with 1 pick")
     expect(tile(gallery, 1)).to_contain_text("taste \N{MINUS SIGN}")
+    for text in gallery.get_by_role("figure").all_inner_texts():
+        score, *parts = map(float, re.findall(r"[+-]\d+\.\d\d", text.replace("\N{MINUS SIGN}", "-")))
+        assert len(parts) == 2 and sum(parts) == pytest.approx(score)
 
 
 def test_the_viewers_keys(page, run, host, batch, scorer):

@@ -219,6 +219,16 @@ def test_a_second_save_carries_what_changed_since_the_first(scorer, photos, tmp_
         assert list(Taste.load(tmp_path / "me").picks.values.values()) == [value]
 
 
+def test_a_taste_grows_from_the_file_that_it_was_saved_as(scorer, photos, tmp_path):
+    first, path = scorer.learn_taste(liked=photos[0]), tmp_path / "me"
+    first.save(path)
+    scorer.learn_taste(liked=photos[1], extend=Taste.load(path)).save(path)
+    scorer.learn_taste(liked=photos[2], extend=first).save(path)
+    assert len(Taste.load(path)) == 3
+    first.save(path)  # it did not grow from the file itself
+    assert len(Taste.load(path)) == 1
+
+
 def test_a_rename_carries_clicks_counterparts_and_the_choice(library, family):
     library.rename("a", "b")
     assert contents(library) == {"b": family["a"], "b (dinov3-base)": family["a (dinov3-base)"]}
