@@ -202,7 +202,7 @@ class Benchmark:
 
         def node() -> None:
             cache.clear()  # and not turned off, since the gallery takes its features from there
-            nodes["DinoAestheticBestOfN"]().run([images], [1], [loaded])
+            nodes["DinoAestheticBestOfN"]().run(images=[images], keep=[1], scorer=[loaded])
 
         self.each("Best of N node, with its gallery and sheet", node, count, recipe=recipe)
         listed = [Image.fromarray((image * 255).byte().numpy()) for image in images]
