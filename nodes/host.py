@@ -17,6 +17,7 @@ from PIL import Image
 from ..scorer import AestheticError
 from ..scorer.backbones.backbone import Network, offloaded
 from ..scorer.display.sheet import write_sheet
+from ..scorer.embedding.stages import Progress
 
 _FOLDER = "aesthetic"
 _WORKING_BYTES = 600 << 20  # on the device, beyond the weights
@@ -24,7 +25,6 @@ _PARTS = 100  # of one seed on a progress bar
 _NAME = "dino-aesthetic"  # of our routes, our message and our part of the temp folder
 _LARGEST_REQUEST = 16 << 10
 
-Progress = Callable[[int], object]
 Route = Callable[[dict[str, Any]], dict[str, Any]]
 
 

@@ -24,9 +24,5 @@ class SampleImages(Node):
         return {"required": {}}
 
     def run(self) -> tuple[list[Tensor]]:
-        return (
-            [
-                torch.from_numpy(np.array(picture_of(path)))[None] / 255
-                for path in sorted(_FOLDER.glob("*.jpg"))
-            ],
-        )
+        pictures = map(picture_of, sorted(_FOLDER.glob("*.jpg")))
+        return ([torch.from_numpy(np.array(picture))[None] / 255 for picture in pictures],)

@@ -69,10 +69,10 @@ class Scorer:
         only while it runs. A host that manages memory gives a `placement`, and does its own caching.
         """
         model = os.fspath(model or default_model())
-        stamp = None if model in MODELS else version_stamp(model)
         runtime = runtime_of(device, precision, weights, offload)
         if placement:
-            return _loaded.__wrapped__(model, stamp, replace(runtime, placement=placement))
+            return _load(model, replace(runtime, placement=placement))
+        stamp = None if model in MODELS else version_stamp(model)
         with _loading:
             return _loaded(os.path.abspath(model) if stamp else model, stamp, runtime)
 
@@ -282,4 +282,8 @@ _loading = threading.Lock()
 
 @lru_cache(maxsize=8)
 def _loaded(model: str, stamp: object, runtime: Runtime) -> Scorer:
+    return _load(model, runtime)
+
+
+def _load(model: str, runtime: Runtime) -> Scorer:
     return Scorer(formula_of(read_head(model, runtime.folders), runtime), Path(model).name)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ...scorer import AestheticError, InputError
-from ...scorer.taste.library import Mark, Settler
+from ...scorer.taste.library import Inbox, Mark, Settler
 from .. import host, names
 from ..privacy import without_paths
 from .batches import RECENT, Batch
@@ -65,6 +65,6 @@ def settle_later(taste: str) -> Future[None]:
 def fingerprint(tastes: Iterable[str]) -> str:
     """A fingerprint of these tastes, which changes once with every click."""
     library = names.tastes()
-    usable = list(filter(library.is_name, tastes))
-    wait([settle_later(name) for name in usable if library.waiting(name)], _PATIENCE)
-    return names.fingerprint(file for name in usable for file in (library.path(name), *library.waiting(name)))
+    inboxes = {name: Inbox(library.path(name)) for name in tastes if library.is_name(name)}
+    wait([settle_later(name) for name, inbox in inboxes.items() if inbox.files()], _PATIENCE)
+    return names.fingerprint(file for inbox in inboxes.values() for file in (inbox.path, *inbox.files()))

@@ -34,7 +34,7 @@ class PromptTerm(HeadTerm):
     reads_prompts = True
 
     def for_prompts(self, prompts: Sequence[str]) -> "PromptTerm":
-        plain = {prompt: text for prompt in prompts if (text := plain_prompt(prompt))}
+        plain = {prompt: text for prompt in dict.fromkeys(prompts) if (text := plain_prompt(prompt))}
         if not plain:
             return replace(self, directions={})
         module, tower = self.head.module, self.backbone.keep(TextTower.shared(self.backbone.runtime))

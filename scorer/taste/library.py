@@ -22,7 +22,7 @@ from .taste import Taste, blend_is_closed, check_backbone, locked
 from .tastefile import Outline
 from .writes import move, save_into
 
-__all__ = ["DEFAULT", "Library", "Mark", "Settler", "measured", "save_into"]
+__all__ = ["DEFAULT", "Inbox", "Library", "Mark", "Settler", "measured", "save_into"]
 
 _SUFFIX = ".safetensors"
 _REMEMBERED = 50  # names, so that a new taste stays listed before its first click gives it a file
