@@ -218,7 +218,7 @@ class Scorer:
         """Writes a head file, with any taste, audience, calibration and framing in it."""
         if self.formula.others:
             raise InputError(
-                "A head file can't hold a prompt or a reward. Save the scorer before adding them."
+                "A head file can't hold a prompt or a reward, or any other term. Save the scorer first."
             )
         write_head(self.head, path)
 

@@ -179,8 +179,8 @@ class Comparer:
         if doubtful := sorted(self._pairings[a, b].doubtful[0]):
             raise InputError(
                 f"No image in {self._names[a]} has a certain partner in {self._names[b]}, since several "
-                f"could be meant for {_listed(doubtful)}. Give partners the same name, or leave one "
-                "image for each prompt and seed."
+                f"could be meant for {_listed(doubtful)}, or the counters in their names end on different "
+                "numbers. Give partners one name of your own, or leave one image for each prompt and seed."
             )
         raise InputError(
             f"No readable image in {self._names[a]} has a partner in {self._names[b]}. Generate "

@@ -78,7 +78,7 @@ class Formula:
             seen = images
             if place := sights.index(term.reader.sight) if term.reader else 0:
                 seen = [replace(each, embeddings=(each.embeddings[place],)) for each in images]
-            columns += [self._factor(term) * part for part in term.parts(seen, prompts)]
+            columns += [self._factor(term) * np.asarray(part) for part in term.parts(seen, prompts)]
         return np.stack(columns, axis=1)
 
     def check_count(self, images: int, at_least: bool = False) -> None:
@@ -102,7 +102,7 @@ class Formula:
 
     def calibration_of(self, names: Container[str]) -> Calibration | None:
         """The percentiles for a sum of the main term and those others that are named."""
-        calibration, rest = self.main.calibration, [term for term in self.others if term.name in names]
+        calibration, rest = self.main.calibration, [term for term in self.others if term.names[0] in names]
         if self.measured and self.measured[1] <= {(term.name, term.weight) for term in rest}:
             calibration, covered = self.measured
             rest = [term for term in rest if (term.name, term.weight) not in covered]

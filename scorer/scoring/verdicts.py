@@ -125,7 +125,7 @@ def _concluded(
     verdicts, calibration_of = [], cache(formula.calibration_of)
     for embedding, row in zip(embeddings, parts.tolist(), strict=True):
         said = {name: part for name, part in zip(formula.names, row, strict=True) if not math.isnan(part)}
-        silent = [term for term in formula.terms if term.name not in said]
+        silent = [term for term in formula.terms if not said.keys() >= set(term.names)]
         problem, score = embedding.state.problem, float(np.float32(sum(filterfalse(math.isnan, row))))
         if any(term.needs_prompts for term in silent):
             problem, score = problem or "no prompt to judge it by", math.nan

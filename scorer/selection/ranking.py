@@ -81,7 +81,9 @@ class Ranking:
     def terms(self) -> dict[str, list[float]]:
         """Each term's part of the scores, by name. Empty if there is only one."""
         names = dict.fromkeys(name for entry in self.entries for name in entry.verdict.terms)
-        return {name: [entry.verdict.terms.get(name, 0.0) for entry in self.entries] for name in names}
+        main = next(iter(names), "")  # a score of one piece is all its own
+        parts = [entry.verdict.terms or {main: entry.verdict.score} for entry in self.entries]
+        return {name: [each.get(name, 0.0) for each in parts] for name in names}
 
     @property
     def indices(self) -> list[int]:

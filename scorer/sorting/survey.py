@@ -15,7 +15,7 @@ from ..metadata.headers import Header
 from ..metadata.origin import Origin
 from ..scoring.formula import Formula
 from ..scoring.prompt import for_generations, own_weight
-from ..scoring.syntax import MAX_CHARACTERS
+from ..scoring.syntax import MAX_CHARACTERS, plain_prompt
 from ..scoring.verdicts import judged
 from ..selection.verdict import Verdict
 from .listing import Listing, counted
@@ -52,12 +52,14 @@ def survey(
     images, unprompted = listing.images(), Counter[str]()
     while block := list(islice(images, _BLOCK)):
         prompts = [(lent_prompts or {}).get(path, header.origin.description) for path, header in block]
+        worded = {prompt for prompt in set(prompts) if follows and plain_prompt(prompt)}
         own = for_generations(formula, prompts, prompt_weight) if is_read else formula
         for shot, position in _judged(listing, block, own, progress, subjects):
             if follows:
                 # A block with no prompt at all has a score of one piece.
                 terms = shot.verdict.terms or {formula.main.name: shot.verdict.score}
-                shot = replace(shot, verdict=replace(shot.verdict, terms=terms), followed=prompts[position])
+                followed = prompts[position] if prompts[position] in worded else ""
+                shot = replace(shot, verdict=replace(shot.verdict, terms=terms), followed=followed)
             if follows and not shot.followed:
                 unprompted[_why_unprompted(shot.header.origin)] += 1
             yield shot
@@ -67,7 +69,7 @@ def survey(
 
 
 def _why_unprompted(origin: Origin) -> str:
-    if not origin.prompt:
+    if not origin.prompt or (origin.description and not plain_prompt(origin.description)):
         return "no prompt to follow"
     if origin.edits:
         return "an instruction for editing a picture, which may not describe the result"

@@ -8,6 +8,7 @@ import pytest
 import torch
 from fake_host import ROOT
 from material import as_float, drawings
+from outputs import a1111, save
 from processes import run_python
 
 from dino_aesthetic import InputError, Scorer, best_of_n, rerank
@@ -210,3 +211,19 @@ def test_a_real_pipelines_prompt_counts(siglip):
     ranking = best_of_n(pipe, "a green meadow", n=3, keep=3, scorer=siglip, progress=False, **arguments)
     matches = siglip.match(ranking.images, "a green meadow")
     assert ranking.terms["prompt"] == pytest.approx(matches.tolist(), abs=1e-4) and matches.std() > 0
+
+
+def test_the_parts_add_up_where_only_some_prompts_count(siglip, four):
+    def pipe(prompt, generator):
+        return SimpleNamespace(images=[four[0]])
+
+    found = best_of_n(pipe, ["a cat", "--no cat"], n=1, scorer=siglip, progress=False)
+    quality, prompt = found.terms["quality"], found.terms["prompt"]
+    assert quality[1] == pytest.approx(quality[0], abs=1e-4) and prompt[1] == 0
+    assert found.scores.tolist() == pytest.approx([quality[0] + prompt[0], quality[1]], abs=1e-4)
+
+
+def test_a_file_whose_prompt_is_all_unwanted_is_counted(command, four, tmp_path):
+    for name, prompt in (("a.png", "a cat"), ("b.png", "a sofa cat::-1")):
+        save(tmp_path / name, four[0], {"parameters": a1111(prompt)})
+    assert "1 image had no prompt to follow" in command("score", tmp_path, "--model", "siglip2-base")[2]

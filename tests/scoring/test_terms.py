@@ -177,3 +177,21 @@ def test_a_term_that_gives_nan_fails_the_image(scorer):
     with pytest.warns(FailedImageWarning):
         ranking = scorer.with_term(Broken("broken", 1.0)).rank(PICTURES)
     assert ranking.indices[-1] == 2 and ranking.problems[-1] == "a non-finite score"
+
+
+def test_a_term_may_have_parts_of_its_own_names_and_give_lists(scorer):
+    class Pair(Term):
+        names = ("left", "right")
+        calibration = Calibration.of(np.linspace(0, 6, 20))
+
+        def scores(self, images, prompts):
+            return [3] * len(images)
+
+        def parts(self, images, prompts):
+            return [[1] * len(images), [2] * len(images)]
+
+    ranking, plain = scorer.with_term(Pair("pair", 2.0)).rank(PICTURES), scorer.rank(PICTURES)
+    assert (ranking.terms["left"], ranking.terms["right"]) == ([2] * 4, [4] * 4)
+    assert torch.allclose(ranking.scores, plain.scores + 6)
+    summed = scorer.head.calibration.plus(Pair.calibration, 2.0)
+    assert ranking.percentiles == pytest.approx(summed.percentiles(ranking.scores))
